@@ -1,0 +1,32 @@
+"""Probe and steer emotion inside speech models. Names load on first use, so importing this is instant."""
+
+from importlib import import_module
+from typing import Any
+
+from interp.errors import InterpError
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "load": "interp.models.loading",
+    "Clip": "interp.speech.clip",
+    "Sampling": "interp.models.sampling",
+    "Direction": "interp.steering.direction",
+    "find_direction": "interp.steering.finding",
+    "steer": "interp.studies.steer",
+    "sweep": "interp.studies.sweep",
+    "score": "interp.evaluators.scoring",
+}
+__all__ = ["InterpError", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "probes":
+        return import_module("interp.probes")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'interp' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "probes"])

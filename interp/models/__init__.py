@@ -1,0 +1,1 @@
+"""Speakers, encoders and the decode loop."""

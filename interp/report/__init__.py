@@ -1,0 +1,1 @@
+"""Result tables as terminal tables and plots."""

@@ -1,0 +1,1 @@
+"""Sound, prosody, text, pronunciation and alignment."""

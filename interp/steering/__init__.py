@@ -1,0 +1,1 @@
+"""Directions, doses, controls and the verdict."""
