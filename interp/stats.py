@@ -1,5 +1,6 @@
 """Intervals and tests."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,3 +22,26 @@ def t_interval(values: ArrayLike, level: float = 0.95) -> Interval:
         return Interval(float(x[0]) if len(x) else np.nan, np.nan, np.nan)
     half = stdtrit(len(x) - 1, (1 + level) / 2) * x.std(ddof=1) / np.sqrt(len(x))
     return Interval(float(x.mean()), float(x.mean() - half), float(x.mean() + half))
+
+
+def group_bootstrap(
+    statistic: Callable[[np.ndarray], float],
+    groups: ArrayLike,
+    *,
+    draws: int = 1000,
+    seed: int = 0,
+    level: float = 0.95,
+) -> Interval:
+    """A statistic of row indices, with a percentile interval from resampling whole groups of rows.
+
+    Draws where the statistic is NaN are left out. The bounds need two groups.
+    """
+    _, codes, sizes = np.unique(np.asarray(groups), return_inverse=True, return_counts=True)
+    value = float(statistic(np.arange(len(codes))))
+    if len(sizes) < 2:
+        return Interval(value, np.nan, np.nan)
+    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(sizes)[:-1])
+    picks = np.random.default_rng(seed).integers(len(sizes), size=(draws, len(sizes)))
+    values = [statistic(np.concatenate([members[group] for group in pick])) for pick in picks]
+    low, high = np.nanquantile(values, [(1 - level) / 2, (1 + level) / 2])
+    return Interval(value, float(low), float(high))
