@@ -1,0 +1,1 @@
+"""Audio to scores: emotion, intensity, word error and speaker similarity."""
