@@ -94,7 +94,8 @@ class WhisperEncoder:
             self.convs = part("conv1"), part("conv2")
             self.positions = part("embed_positions")["weight"]
             heads = config["encoder_attention_heads"]
-            self.blocks = [_Block(part(f"layers.{n}"), heads, int8) for n in range(max(layers))]
+            # The first block stays in float32: it loses several times more to rounding than any other.
+            self.blocks = [_Block(part(f"layers.{n}"), heads, int8 and n > 0) for n in range(max(layers))]
         bank = mel_filter_bank(FFT // 2 + 1, config["num_mel_bins"], 0, RATE / 2, RATE, "slaney", "slaney")
         self.mel = torch.tensor(bank.T, dtype=torch.float32, device=device)
         self.hann = torch.hann_window(FFT, device=device)
