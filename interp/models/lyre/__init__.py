@@ -1,0 +1,1 @@
+"""Lyre, the small speaker that runs anywhere."""
