@@ -5,6 +5,7 @@ import warnings
 
 import typer
 
+from interp.cli import steering
 from interp.errors import InterpError
 
 app = typer.Typer(
@@ -13,12 +14,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+for command in (steering.steer, steering.sweep, steering.speak, steering.direction):
+    app.command()(command)
 
 
 def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
-        app()
+        app(_with_ray_address(sys.argv[1:]))
     except (InterpError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+
+
+def _with_ray_address(words: list[str]) -> list[str]:
+    """Typer has no option whose value may be left out, so a bare --ray becomes --ray=local here."""
+    following = [*words[1:], "--"]
+    return [
+        "--ray=local" if word == "--ray" and after.startswith("--") else word
+        for word, after in zip(words, following, strict=False)
+    ]

@@ -76,7 +76,12 @@ class Speaker(ABC):
         """(frames + 1,) frame boundaries in seconds."""
 
     def __repr__(self) -> str:
-        return f"<{self.name}: {self.layers} layers of width {self.width}, {self.dtype} on {self.device}>"
+        return f"{self.name} ({self.layers} layers, {str(self.dtype).removeprefix('torch.')}, {self.device})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What was loaded stays behind: a copy on another machine loads its own."""
+        loaded = {name for name in vars(self) if isinstance(getattr(type(self), name, None), cached_property)}
+        return {name: value for name, value in vars(self).items() if name not in loaded}
 
     @property
     def blocks(self) -> Any:

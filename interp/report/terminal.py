@@ -12,10 +12,15 @@ from rich.text import Text
 
 
 def print_json(result: pd.DataFrame) -> None:
-    """Print `{"meta": ..., "rows": ...}`. A missing value is null."""
+    print(as_json(result))
+
+
+def as_json(result: pd.DataFrame) -> str:
+    """`{"meta": ..., "rows": ...}`. A missing value is null."""
     versions = {name: version(name) for name in ("interp", "torch", "transformers")}
     rows = json.loads(result.to_json(orient="records"))
-    print(json.dumps({"meta": {**result.attrs, "versions": versions}, "rows": rows}, default=str))
+    text = json.dumps({"meta": {**result.attrs, "versions": versions}, "rows": rows}, default=str)
+    return json.dumps(json.loads(text, parse_constant=lambda _: None))
 
 
 def print_table(result: pd.DataFrame, columns: Sequence[str] | None = None) -> None:

@@ -1,5 +1,6 @@
 """A piece of speech in memory."""
 
+import io
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -32,5 +33,7 @@ class Clip:
 
     def save(self, path: str | Path) -> None:
         """Write a 16-bit WAV file."""
+        wav = io.BytesIO()  # so that a full disk is an OSError
+        soundfile.write(wav, self.audio, self.rate, subtype="PCM_16", format="WAV")
         with atomic(Path(path)) as scratch:
-            soundfile.write(scratch, self.audio, self.rate, subtype="PCM_16", format="WAV")
+            scratch.write_bytes(wav.getvalue())

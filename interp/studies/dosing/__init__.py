@@ -1,0 +1,1 @@
+"""The parts of `steer` and `sweep`: the plan, its clips, their scores and the summary."""
