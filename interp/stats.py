@@ -45,3 +45,31 @@ def group_bootstrap(
     values = [statistic(np.concatenate([members[group] for group in pick])) for pick in picks]
     low, high = np.nanquantile(values, [(1 - level) / 2, (1 + level) / 2])
     return Interval(value, float(low), float(high))
+
+
+def jackknife(
+    statistic: Callable[[np.ndarray], np.ndarray], totals: np.ndarray, level: float = 0.95
+) -> Interval:
+    """A statistic of sums, with a t interval from leaving out each group in turn.
+
+    `totals` is (groups, sums), and `statistic` works along the last axis. Unlike a percentile bootstrap's,
+    this interval widens as it should when groups are few.
+    """
+    whole = totals.sum(axis=0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        value = float(statistic(whole))
+        spread = t_interval((len(totals) - 1) * statistic(whole - totals), level)
+    half = spread.high - spread.value
+    return Interval(value, value - half, value + half)
+
+
+def permutation_p(observed: ArrayLike, nulls: np.ndarray) -> np.ndarray:
+    """One-sided p of each of several scores, corrected over them by the best score of each shuffle.
+
+    `nulls` is (scores, shuffles), with the same shuffles in every row. Near ties count against the score.
+    """
+    observed = np.asarray(observed, dtype=float)
+    if not nulls.shape[1]:
+        return np.full(observed.shape, np.nan)
+    as_good = nulls.max(axis=0) >= observed[:, None] - 1e-5
+    return (1 + as_good.sum(axis=1)) / (1 + nulls.shape[1])
