@@ -16,6 +16,9 @@ _HOMES = {
     "steer": "interp.studies.steer",
     "sweep": "interp.studies.sweep",
     "score": "interp.evaluators.scoring",
+    "load_judge": "interp.evaluators.judges",
+    "fit_judge": "interp.evaluators.fitting",
+    "validate_judge": "interp.evaluators.validation",
 }
 __all__ = ["InterpError", *_HOMES]
 

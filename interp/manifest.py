@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -96,8 +97,16 @@ def _manifest(path: Path) -> pd.DataFrame:
     if "emotion" in table:
         table["emotion"] = table["emotion"].map(canonical, na_action="ignore")
     folder = path.parent.resolve()
-    table["file"] = [os.path.join(folder, os.path.expanduser(p.replace("\\", "/"))) for p in table["path"]]
+    table["file"] = [_resolve(folder, written) for written in table["path"]]
     return table
+
+
+def _resolve(folder: Path, written: str) -> str:
+    """Windows writes backslashes, and macOS stores an accent apart from its letter."""
+    file = os.path.join(folder, os.path.expanduser(written.replace("\\", "/")))
+    if file.isascii():
+        return file
+    return next(filter(os.path.exists, (file, normalize("NFC", file), normalize("NFD", file))), file)
 
 
 def _json_lines(path: Path, content: str) -> pd.DataFrame:

@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from interp.cli import steering
+from interp.cli import scoring, steering
 from interp.errors import InterpError
 
 app = typer.Typer(
@@ -16,6 +16,8 @@ app = typer.Typer(
 )
 for command in (steering.steer, steering.sweep, steering.speak, steering.direction):
     app.command()(command)
+app.command()(scoring.score)
+app.add_typer(scoring.judge_app, name="judge")
 
 
 def main() -> None:

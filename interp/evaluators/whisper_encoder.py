@@ -72,19 +72,25 @@ class _Block:
 
 
 class WhisperEncoder:
-    """Reads only the tensors that `layers` need. Layer n is the residual stream after n blocks."""
+    """Reads only the tensors that `layers` need. Layer n is the residual stream after n blocks.
+
+    By default the layers lie in the first two thirds: later blocks lean on the padding that isn't there.
+    """
 
     def __init__(
-        self, checkpoint: Checkpoint, layers: Sequence[int], device: torch.device, int8: bool
+        self, checkpoint: Checkpoint, layers: Sequence[int] | None, device: torch.device, int8: bool
     ) -> None:
-        config = json.loads((checkpoint.folder / "config.json").read_bytes())
-        if config.get("model_type") != "whisper" or config["encoder_layers"] < max(layers):
+        files = [checkpoint.folder / name for name in ("config.json", "model.safetensors")]
+        config = json.loads(files[0].read_bytes()) if all(file.exists() for file in files) else {}
+        depth = config.get("encoder_layers", 0)
+        layers = layers or sorted({max(round(depth * sixths / 6), 1) for sixths in (1, 2, 3, 4)})
+        if config.get("model_type") != "whisper" or depth < max(layers):
             raise InterpError(
-                f"{checkpoint.name} is not a Whisper model with {max(layers)} encoder blocks or more; "
+                f"{checkpoint.name} is not a Whisper model with a model.safetensors that suits this judge; "
                 "choose one such as openai/whisper-small."
             )
-        self.layers, self.device = sorted(layers), device
-        with safe_open(checkpoint.folder / "model.safetensors", "pt") as file:
+        self.layers, self.width, self.device = sorted(layers), config["d_model"], device
+        with safe_open(files[1], "pt") as file:
 
             def part(name: str) -> dict[str, Tensor]:
                 prefix = f"model.encoder.{name}."

@@ -5,13 +5,14 @@ from functools import cache
 import numpy as np
 
 from interp.evaluators.damage import coloured_noise, rms
-from interp.speech.audio import RATE, speech_spans
+from interp.speech.audio import RATE, speech_mask, speech_spans
 
 LONGEST = 3.5  # seconds; nearly all of the acted training clips are shorter
 MARGIN = 0.1  # seconds kept around speech
 LONGEST_PAUSE = 1.0
 LEVEL = 0.05
 FLOOR_DB = 28
+TIMELINE_WINDOW, TIMELINE_HOP = 1.0, 0.25
 
 
 @cache
@@ -38,3 +39,12 @@ def speech_windows(audio: np.ndarray) -> list[np.ndarray]:
         return []
     count = int(np.ceil(keep.sum() / (LONGEST * RATE)))
     return [levelled(window) for window in np.array_split(audio[keep], count)]
+
+
+def timeline_windows(audio: np.ndarray) -> tuple[np.ndarray, list[np.ndarray | None]]:
+    """Centre times and raw windows along 16 kHz audio. One that is under half speech is None."""
+    size, hop = min(round(TIMELINE_WINDOW * RATE), len(audio)), round(TIMELINE_HOP * RATE)
+    starts = np.arange(0, len(audio) - size + 1, hop)
+    spoken = speech_mask(audio, RATE, starts / RATE, (starts + size) / RATE)
+    windows = [audio[start : start + size] if ok else None for start, ok in zip(starts, spoken, strict=True)]
+    return (starts + size / 2) / RATE, windows
