@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from interp.cli import scoring, steering
+from interp.cli import probing, scoring, steering
 from interp.errors import InterpError
 
 app = typer.Typer(
@@ -18,6 +18,8 @@ for command in (steering.steer, steering.sweep, steering.speak, steering.directi
     app.command()(command)
 app.command()(scoring.score)
 app.add_typer(scoring.judge_app, name="judge")
+for reading in (probing.capture, probing.probe, probing.separability):
+    app.command()(reading)
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from interp.errors import InterpError
 from interp.files import digest
+from interp.models import tracing
 from interp.models.decode import Generation, Request, generate
 from interp.models.layout import Layout, Prompt
 from interp.models.push import Push
@@ -165,6 +166,19 @@ class Speaker(ABC):
         whole = prompt.extended(tokens)
         ids, positions = torch.tensor([[whole.ids], [whole.positions]], device=self.device)
         return {"input_ids": ids, "position_ids": positions, "attention_mask": torch.ones_like(ids)}
+
+    def trace(self, text: str, tokens: Sequence[int] = (), voice: str | None = None) -> Any:
+        """nnsight's tracer for one pass over a text and its audio tokens, to open in a `with` statement."""
+        return tracing.trace(self.lm, self.inputs(self.prompt(text, voice), tokens))
+
+    @property
+    def traced(self) -> Any:
+        """`lm` as nnsight sees it, for use inside `trace`."""
+        return tracing.traced(self.lm)
+
+    @property
+    def traced_blocks(self) -> Any:
+        return self.traced.model.layers
 
     def check_voice(self, voice: str | None) -> str:
         """The voice by its proper name, or the default one."""
