@@ -125,7 +125,7 @@ class Pass:
                 yield Piece(window.take, window.first + window.kept.start, states)
 
     def _changes(self, rows: Sequence[tuple[np.ndarray, int]]) -> list[tuple[int, Change]]:
-        """`rows` has, for each row of a batch, its frames' (frames, slots) positions and the first's number."""
+        """`rows` has, for each row of a batch, the (frames, slots) positions and the first frame number."""
 
         def edited(stream: Tensor, edit: Edit) -> Tensor:
             stream = stream.clone()
@@ -188,7 +188,7 @@ def read_states(
     steer: Push | None = None,
     edits: Sequence[Edit] = (),
 ) -> ClipStates:
-    """One clip's states, in memory. A speaker's frame is the mean over its tokens unless `slot` says otherwise.
+    """One clip's states, in memory. A speaker's frame is the mean of its tokens, unless `slot` is set.
 
     To get the states of a steered clip as they were, give the same `steer` again.
     """

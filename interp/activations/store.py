@@ -127,7 +127,7 @@ class Layer:
 def write_shard(
     folder: Path, shard: str, frames: pd.DataFrame, layers: int, width: int, blocks: Callable[[], Blocks]
 ) -> None:
-    """Write states as they come. If float16 turns out not to hold them, `blocks` is run again for float32."""
+    """Write states as they come. If float16 can't hold them, `blocks` is run again for float32."""
     with atomic(folder / "states" / f"{shard}.npy") as scratch:
         if not _write_states(scratch, (layers, len(frames), width), blocks(), half=True):
             _write_states(scratch, (layers, len(frames), width), blocks(), half=False)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import linear, pad
 
 from interp.models.int8 import Int8Linear
 
@@ -69,3 +69,27 @@ class Convolutions:
         variance = ((exact @ torch.cov(patches.T, correction=0)) * exact).sum(1)
         exact = exact * (norm.weight * (variance + norm.eps).rsqrt())[:, None]
         return partial(linear, weight=exact.to(weight), bias=(norm.bias - exact @ patches.mean(0)).to(weight))
+
+
+class FourierConvolution(nn.Module):
+    """Stands in for the positional convolution, whose 128 taps cost far less as products of spectra."""
+
+    spectra: Tensor
+    bias: Tensor
+
+    def __init__(self, conv: Any) -> None:
+        super().__init__()
+        self.taps, self.padding = conv.kernel_size[0], conv.padding[0]
+        spectra = torch.fft.rfft(conv.weight.flip(2), 2 * self.taps).unflatten(0, (conv.groups, -1))
+        self.register_buffer("spectra", spectra.permute(3, 0, 2, 1).contiguous())  # frequency, group, in, out
+        self.register_buffer("bias", conv.bias[:, None].clone())
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(batch, channels, time), in blocks that overlap by half."""
+        length = x.shape[2] + 2 * self.padding - self.taps + 1
+        blocks = -(-length // self.taps)
+        x = pad(x, (self.padding, (blocks + 1) * self.taps - self.padding - x.shape[2]))
+        spectra = torch.fft.rfft(x.unfold(2, 2 * self.taps, self.taps)).permute(3, 0, 2, 1).flatten(1, 2)
+        mixed = spectra.unflatten(2, (self.spectra.shape[1], -1)).transpose(1, 2).contiguous() @ self.spectra
+        y = torch.fft.irfft(mixed.permute(2, 1, 3, 0).flatten(1, 2))[..., self.taps - 1 : -1]
+        return y.unflatten(0, (-1, blocks)).transpose(1, 2).flatten(2)[..., :length] + self.bias

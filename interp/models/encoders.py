@@ -19,7 +19,7 @@ from torch.nn.utils.rnn import pad_sequence
 from interp.errors import InterpError
 from interp.hub import TRANSFORMERS_FILES, Checkpoint, fetch
 from interp.models import tracing
-from interp.models.convolutions import Convolutions, span
+from interp.models.convolutions import Convolutions, FourierConvolution, span
 from interp.models.devices import pick_device
 from interp.models.int8 import quantise_blocks
 from interp.speech.audio import RATE, read_audio, resample
@@ -138,7 +138,7 @@ class Encoder(ABC):
         return type(self)(self.name, self.config, self.device, self.dtype, int8=True)
 
     def _load(self, needed: str = "") -> Any:
-        """The stock model. Transformers would fill a missing weight with random numbers, so that is refused."""
+        """The stock model. A missing weight is refused, since transformers would make it random."""
         from transformers import AutoModel
         from transformers.utils import logging
 
@@ -159,7 +159,7 @@ class Encoder(ABC):
 
     @property
     def _batch_frames(self) -> int:
-        return 800 if self.device.type == "cpu" else 12_000
+        return 500 if self.device.type == "cpu" else 12_000
 
 
 class WaveEncoder(Encoder):
@@ -174,7 +174,11 @@ class WaveEncoder(Encoder):
     @cached_property
     def module(self) -> Any:
         model = self._load().to(self.device)
-        if parametrize.is_parametrized(conv := model.encoder.pos_conv_embed.conv):
+        warnings.filterwarnings("ignore", "Support for mismatched key_padding_mask")  # WavLM's own doing
+        positions = model.encoder.pos_conv_embed
+        if self.device.type == "cpu" and self.dtype == torch.float32:
+            positions.conv = FourierConvolution(positions.conv)
+        elif parametrize.is_parametrized(conv := positions.conv):
             parametrize.remove_parametrizations(
                 conv, "weight"
             )  # or each pass works the weight norm out again

@@ -1,14 +1,19 @@
 """Simple things that may already explain a label, as features for the same linear reader."""
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn.preprocessing import SplineTransformer
 
 from interp.probes.splits import Design, means_by
 
 
 def curves(values: np.ndarray) -> np.ndarray:
-    """A spline basis for each column, from which a linear reader can make any smooth function of it."""
-    return SplineTransformer(n_knots=6).fit_transform(values)
+    """Each column with a spline basis, from which a linear reader can make any smooth function of it.
+
+    The splines are on ranks: one that only an outlier reached would get a wild weight.
+    """
+    ranks = rankdata(values.round(6), axis=0)
+    return np.column_stack([values, SplineTransformer(n_knots=6).fit_transform(ranks)])
 
 
 def time_features(design: Design) -> np.ndarray:
@@ -20,10 +25,11 @@ def time_features(design: Design) -> np.ndarray:
     return curves(np.column_stack([design.times, share]))
 
 
-def track_features(tracks: np.ndarray, design: Design) -> np.ndarray:
-    """(frames, tracks) such as pitch and loudness: each frame's value, and its clip's mean and spread.
+def track_features(tracks: np.ndarray, design: Design) -> list[np.ndarray]:
+    """Two sets from (frames, tracks) such as pitch and loudness: a plain one for few clips, and a rich one.
 
-    A model hears the whole clip, so a fair baseline does too. A gap (NaN) is marked, and takes its clip's mean.
+    A model hears the whole clip, so both have each clip's mean as well as each frame's value. A gap (NaN)
+    takes that mean. The rich set adds each clip's spread, marks the gaps, and can bend.
     """
     known = np.isfinite(tracks)
     values = np.where(known, tracks, 0)
@@ -34,4 +40,5 @@ def track_features(tracks: np.ndarray, design: Design) -> np.ndarray:
     )
     filled = np.where(known, values, mean)
     spread = np.sqrt(means_by(design.clips, (filled - mean) ** 2))[design.clips]
-    return np.column_stack([curves(np.column_stack([filled, mean, spread])), known, share])
+    rich = [curves(np.column_stack([filled, mean, spread])), known, rankdata(share, axis=0)]
+    return [np.column_stack([filled, mean]), np.column_stack(rich)]

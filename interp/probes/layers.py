@@ -72,7 +72,9 @@ def fit_layers(
         return np.nan if features is None else held_out_score(as_states(features), labels, design).value
 
     table[f"{name}_time"] = baseline(time_features(design))
-    table[f"{name}_prosody"] = baseline(None if prosody is None else track_features(prosody, design))
+    table[f"{name}_prosody"] = max(
+        map(baseline, [None] if prosody is None else track_features(prosody, design))
+    )
     table[f"{name}_layer0"] = fits[0].score if 0 in fits else baseline(layer0)
     best = min(fits, key=lambda layer: fits[layer].inner_errors.sum())
     reader = join([fit.reader for fit in fits.values()], best)

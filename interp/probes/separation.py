@@ -55,7 +55,7 @@ def separate(
     targets = target, sounds = [make_labels(y, frames, classes), make_labels(phones, frames, classes=True)]
     if len(sounds.classes) > width:
         raise InterpError(
-            f"Erasing {len(sounds.classes)} classes from {width} dimensions leaves nothing; use fewer classes."
+            f"Erasing {len(sounds.classes)} classes from {width} dimensions leaves none; use fewer classes."
         )
     design = make_design(frames, groups, clips, times, seed=seed)
     folds, columns = design.fold_rows(), slice(target.outputs, None)

@@ -36,7 +36,7 @@ def take(states: States, rows: np.ndarray) -> np.ndarray:
     x = np.ascontiguousarray(states[rows], dtype=np.float32)
     if len(bad := rows[~np.isfinite(x).all(axis=1)]):
         raise InterpError(
-            f"The states hold NaN or infinity (row {bad[0]}); capture them again in float32, or drop such rows."
+            f"The states hold NaN or infinity (row {bad[0]}); drop such rows, or capture them again."
         )
     return x
 

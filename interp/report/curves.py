@@ -1,6 +1,7 @@
 """Plots of layer curves and of separability, each as SVG and PNG."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from interp.report.probing import baseline_name, metric_of
 BLUE, ORANGE, GREEN, PURPLE, GREY = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#777777"
 _METRICS = {"r2": "held-out R²", "accuracy": "held-out accuracy"}
 _ERASED = {"none": BLUE, "phones": ORANGE, "random": GREY, "leace": PURPLE}
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 10,

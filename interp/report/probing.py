@@ -75,9 +75,7 @@ def print_separability(result: pd.DataFrame) -> None:
             **{"95% interval": _interval(rows, metric), f"{meta['erase']} accuracy": rows["phone_accuracy"]}
         )
         print_table(shown.rename(columns={"variance_removed": "variance removed"}))
-        print(
-            f"The commonest of {meta['erase_classes']} classes gives an accuracy of {erased['phone_floor']:.3f}."
-        )
+        print(f"Naming the commonest of {meta['erase_classes']} classes scores {erased['phone_floor']:.3f}.")
         null = "{share_null:.2%} ({share_null_low:.2%} to {share_null_high:.2%})".format(**erased)
         print(
             f"The subspace holds {erased['share']:.2%} of the reader's squared length, against "

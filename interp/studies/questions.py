@@ -1,4 +1,4 @@
-"""What `probe` and `separability` share: which frames, labels and groups a request means, and where results go."""
+"""For `probe` and `separability`: the frames, labels and groups that a request means, and its folder."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -80,7 +80,8 @@ class Question:
         for name in named:
             if (missing := clips[name].isna().sum()) and (not self.drop_missing or missing == len(clips)):
                 raise InterpError(
-                    f"{missing} of {len(clips)} clips have no {name}; fill it in, or leave them out with --drop-missing."
+                    f"{missing} of {len(clips)} clips have no {name}; "
+                    "fill it in, or leave them out with --drop-missing."
                 )
         known_clips = clips.dropna(subset=named)
         make_design(len(known_clips), self._groups(clips)[known_clips.index])

@@ -102,7 +102,8 @@ def _dimension(
     if found.meta["clips"] < FEWEST_CLIPS:
         warnings.warn(f"Dimension is left out: it takes at least {FEWEST_CLIPS} clips.", stacklevel=3)
         return {}, []
-    dimension, columns = intrinsic_dimension(states, found.clips, transform=eraser, seed=seed), {}
+    dimension = intrinsic_dimension(states, found.clips, transform=eraser, seed=seed)
+    columns: dict[str, float] = {}
     for name in ESTIMATORS:
         interval = getattr(dimension, name)
         columns |= {name: interval.value, f"{name}_low": interval.low, f"{name}_high": interval.high}
