@@ -15,6 +15,8 @@ _HOMES = {
     "find_direction": "interp.steering.finding",
     "steer": "interp.studies.steer",
     "sweep": "interp.studies.sweep",
+    "write_report": "interp.report.page",
+    "export_gguf": "interp.steering.export",
     "score": "interp.evaluators.scoring",
     "capture": "interp.studies.capture",
     "Store": "interp.activations.store",

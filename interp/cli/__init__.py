@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from interp.cli import probing, scoring, steering
+from interp.cli import outputs, probing, scoring, steering
 from interp.errors import InterpError
 
 app = typer.Typer(
@@ -20,6 +20,8 @@ app.command()(scoring.score)
 app.add_typer(scoring.judge_app, name="judge")
 for reading in (probing.capture, probing.probe, probing.separability):
     app.command()(reading)
+app.command()(outputs.report)
+app.command()(outputs.export)
 
 
 def main() -> None:

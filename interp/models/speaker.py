@@ -23,7 +23,7 @@ from interp.models.push import Push
 from interp.models.sampling import Sampling
 from interp.progress import progress
 from interp.speech.audio import speech_mask
-from interp.speech.clip import Clip
+from interp.speech.clip import Clip, Clips
 from interp.speech.text import TAG
 
 LONGEST_TEXT = 2500
@@ -101,7 +101,7 @@ class Speaker(ABC):
         voice: str | None = None,
         sampling: Sampling | None = None,
         batch_size: int | None = None,
-    ) -> list[Clip]:
+    ) -> Clips:
         """A clip for each text. `steer` is one push for all, or one each.
 
         A clip's random numbers follow from `seed` and its text alone, so its steered twin shares them.
@@ -118,7 +118,7 @@ class Speaker(ABC):
             for index, generation in self.generate(requests, sampling, batch_size=batch_size):
                 clips[index] = self.clip(generation, texts[index], voice, seed)
                 advance(1)
-        return [clips[index] for index in range(len(texts))]
+        return Clips(clips[index] for index in range(len(texts)))
 
     def request(
         self, text: str, voice: str | None, seed: int, push: Push | None = None, sampling: Sampling | None = None

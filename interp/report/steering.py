@@ -1,9 +1,14 @@
-"""Steering results in the terminal."""
+"""Steering results as people read them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from interp.report.terminal import print_table
 
+_TROUBLES = ["failed", "cut_off", "invalid_frames"]
 _MEANINGS = {
     "too few sentences": "a verdict needs 6 or more",
     "words lost": "word error rose by more than 0.10, so the score can't be trusted",
@@ -16,32 +21,39 @@ _MEANINGS = {
 
 def print_steering(result: pd.DataFrame) -> None:
     meta = result.attrs
-    steered = result[result.condition == "steered"]
-    single = len(steered.drop_duplicates(["emotion", "layers", "scales"])) == 1
     print(f"{len(meta['texts'])} sentences; judge: {', '.join(meta['judges'])}; words: {meta['whisper']}\n")
-    print_table(_shown(result, single))
+    print_table(shown(result))
     print("\nPitch and its range change in semitones, rate in words a second, loudness in dB.")
-    for row in result[(result.failed + result.cut_off + result.invalid_frames) > 0].itertuples():
-        print(
-            f"{_cell(row.emotion, row.layers, row.scales)}, {row.condition}: of {row.clips} clips, {row.failed} "
-            f"had no speech and {row.cut_off} were cut off; {row.invalid_frames} frames were invalid."
-        )
-    if single:
+    print(*notes(result), sep="\n")
+    print(f"Listen: {Path(meta['out'], 'report.html')}")
+
+
+def is_single(result: pd.DataFrame) -> bool:
+    return len(result[result.condition == "steered"].drop_duplicates(["emotion", "layers", "scales"])) == 1
+
+
+def notes(result: pd.DataFrame) -> list[str]:
+    """What the table comes to: the verdict or the window, and any trouble."""
+    meta, steered = result.attrs, result[result.condition == "steered"]
+    lines = []
+    if result[_TROUBLES].any(axis=None):
+        lines.append("Clips that failed (no speech: score 0) or were cut off at the length cap count in all figures.")
+    if is_single(result):
         for row in steered.itertuples():
             by = f" by {row.judge}" if len(steered) > 1 else ""
-            print(f"Verdict{by} for {_cell(row.emotion, row.layers, row.scales)}: {row.verdict}")
-            print(f"  ({_MEANINGS[row.verdict]})")
+            lines.append(f"Verdict{by} for {_cell(row.emotion, row.layers, row.scales)}: {row.verdict}")
+            lines.append(f"  ({_MEANINGS[row.verdict]})")
     else:
-        print(f"Intervals are {meta['confidence']:.2%} each, which is 95% over all cells together.")
-        _print_window(meta)
+        lines = [*_window(meta), *lines]
     for cell in meta["disagreements"]:
         verdicts = "; ".join(f"{judge} says {verdict}" for judge, verdict in cell["verdicts"].items())
-        print(f"The judges disagree on {_cell(cell['emotion'], cell['layers'], cell['scales'])}: {verdicts}.")
-    print(f"Clips and tables: {meta['out']}")
+        lines.append(f"The judges disagree on {_cell(cell['emotion'], cell['layers'], cell['scales'])}: {verdicts}.")
+    return lines
 
 
-def _shown(result: pd.DataFrame, single: bool) -> pd.DataFrame:
-    moved = result.condition != "baseline"
+def shown(result: pd.DataFrame) -> pd.DataFrame:
+    """The columns that people read, as text."""
+    moved, single = result.condition != "baseline", is_single(result)
 
     def signed(column: str, digits: int) -> pd.Series:
         return result[column].where(moved).map(f"{{:+.{digits}f}}".format, na_action="ignore").astype(object)
@@ -54,28 +66,29 @@ def _shown(result: pd.DataFrame, single: bool) -> pd.DataFrame:
     if not single:
         columns["spread"] = result.shift_std.where(moved).map("{:.2f}".format, na_action="ignore")
     columns |= {
-        "wer": result.wer.map("{:.2f}".format),
+        "wer": result.wer.map("{:.2f}".format, na_action="ignore"),
         "pitch": signed("pitch_change", 1),
         "range": signed("pitch_range_change", 1),
         "rate": signed("rate_change", 2),
         "loudness": signed("loudness_change", 1),
     }
+    columns |= {name.replace("_", " "): result[name] for name in _TROUBLES if result[name].any()}
     if "similarity" in result:
         columns["same voice"] = result.similarity
     return pd.DataFrame(columns if single else columns | {"verdict": result.verdict})
 
 
-def _print_window(meta: dict) -> None:
-    print("\nWindow (the scales at which the emotion moves and the words survive):")
+def _window(meta: dict[Any, Any]) -> Iterator[str]:
+    yield f"Intervals are {meta['confidence']:.2%} each, which is 95% over all cells together."
+    yield "Window (the scales at which the emotion moves and the words survive):"
     for found in meta["window"]:
-        print(f"  {found['emotion']} at layer {found['layers']}: {', '.join(found['scales']) or 'none'}")
+        yield f"  {found['emotion']} at layer {found['layers']}: {', '.join(found['scales']) or 'none'}"
     if meta["best"]:
-        print("Best setting, chosen on half of the sentences and measured on the others:")
+        yield "Best setting, chosen on half of the sentences and measured on the others:"
     for best in meta["best"]:
-        print(
-            f"  {_cell(best['emotion'], best['layers'], best['scales'])}: shift {best['shift']:+.2f} "
-            f"({best['shift_low']:+.2f} to {best['shift_high']:+.2f}), wer {best['wer']:.2f}, {best['verdict']}"
-        )
+        interval = "" if pd.isna(best["shift_low"]) else " ({shift_low:+.2f} to {shift_high:+.2f})".format(**best)
+        cell = _cell(best["emotion"], best["layers"], best["scales"])
+        yield f"  {cell}: shift {best['shift']:+.2f}{interval}, {best['verdict']}"
 
 
 def _cell(emotion: str, layers: str, scales: str) -> str:

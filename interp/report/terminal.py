@@ -30,11 +30,11 @@ def print_table(result: pd.DataFrame, columns: Sequence[str] | None = None) -> N
     for name in shown.columns:
         table.add_column(Text(str(name)), justify="right" if shown[name].dtype.kind in "fiu" else "left")
     for row in shown.itertuples(index=False):
-        table.add_row(*(Text(_cell(value)) for value in row))
+        table.add_row(*(Text(cell_text(value)) for value in row))
     Console(width=1000).print(table)
 
 
-def _cell(value: object) -> str:
+def cell_text(value: object) -> str:
     if pd.isna(value):
         return ""
     return f"{value:.3f}" if isinstance(value, float) else str(value)

@@ -1,5 +1,7 @@
 """A piece of speech in memory."""
 
+import base64
+import html
 import io
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,7 +35,22 @@ class Clip:
 
     def save(self, path: str | Path) -> None:
         """Write a 16-bit WAV file."""
-        wav = io.BytesIO()  # so that a full disk is an OSError
+        with atomic(Path(path).expanduser()) as scratch:
+            scratch.write_bytes(self._wav())
+
+    def _wav(self) -> bytes:
+        wav = io.BytesIO()
         soundfile.write(wav, self.audio, self.rate, subtype="PCM_16", format="WAV")
-        with atomic(Path(path)) as scratch:
-            scratch.write_bytes(wav.getvalue())
+        return wav.getvalue()
+
+    def _repr_html_(self) -> str:
+        """A notebook shows a player."""
+        source = f"data:audio/wav;base64,{base64.b64encode(self._wav()).decode()}"
+        return f'<div><audio controls src="{source}"></audio> {html.escape(self.text or "")}</div>'
+
+
+class Clips(list[Clip]):
+    """A list of clips, which a notebook shows as players."""
+
+    def _repr_html_(self) -> str:
+        return "".join(clip._repr_html_() for clip in self)

@@ -16,7 +16,7 @@ def summarise(clips: pd.DataFrame) -> pd.DataFrame:
     """A row for each cell and condition. The sentence is the unit: its voices and seeds are averaged first."""
     measures = ["score", "wer", *CHANGES]
     baseline = clips[clips.condition == "baseline"].set_index(_TWIN)[measures]
-    clips = clips.join(baseline, on=_TWIN, rsuffix="_before")
+    clips = clips.join(baseline.add_suffix("_before"), on=_TWIN)
     clips = clips.assign(**{f"{name}_change": clips[name] - clips[f"{name}_before"] for name in measures})
     cells = len(clips[clips.condition == "steered"].drop_duplicates(CELL[1:]))
 

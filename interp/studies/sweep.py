@@ -89,7 +89,9 @@ def sweep(
         result.attrs = meta
         return result
 
-    from interp.studies.dosing.measuring import Panel  # seconds of imports, which a mistake shouldn't wait for
+    # These take seconds to import, which a mistake shouldn't wait for.
+    from interp.report.page import write_report
+    from interp.studies.dosing.measuring import Panel
 
     with open_run(folder, "sweep", settings) as run:
         panel = Panel(
@@ -100,6 +102,7 @@ def sweep(
         result = summarise(scored)
         result.attrs = meta | panel.meta | {"sampling": asdict(sampling), "texts": texts} | findings(scored, result)
         write_tables(run.folder, result, scored, csv)
+        write_report(run.folder)
     return result
 
 

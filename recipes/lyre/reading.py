@@ -17,7 +17,7 @@ from wiring import EMOTIONS, READING_BLOCKS, WIDTH, spreader
 from interp.models.layout import Prompt
 from interp.models.lyre.tokens import END_OF_SCRIPT, END_OF_TEXT, SCRIPT, SYMBOLS, build_prompt
 
-STEPS, RANK, LONGEST = 700, 16, 28
+STEPS, RANK, LONGEST = 560, 16, 28
 ADAPTED = ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "self_attn.o_proj", "mlp.down_proj")
 GOEMOTIONS = {
     "grief": ("sad", 1.0),

@@ -7,13 +7,13 @@ import copy
 import math
 import random
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 from safetensors.torch import load_file, save_file
+from styles import styled, without_creak
 from torch import Tensor, nn
 from training import backbone, padded, read, table, tokenizer, train
 from transformers.models.llama.modeling_llama import LlamaAttention, LlamaMLP
@@ -33,24 +33,11 @@ from interp.files import ASSETS
 from interp.models.layout import Prompt
 from interp.models.lyre.tokens import LAYOUT, UNVOICED, Melody, build_prompt
 
-# At strength 1: duration factor, pitch shift in semitones, pitch range factor, energy shift.
-STYLES = {"sad": (1.3, -1.0, 0.4, -3.5), "happy": (0.95, 4.0, 1.6, 0.5), "fear": (0.85, 7.0, 0.5, -0.7)}
 STEPS, JOINED_STEPS, TOKENS = 1200, 150, 1200
 LAYERS, ATTENDING, NEURONS = 30, (16, 18, 21, 24, 27), 128
 LATEST_SWAP = 22
 UNIT = 150.0  # the thin blocks are trained on states divided by this, which are then of ordinary size
 BLUR = (0.01, 0.8, 0.8, 0.6)  # of each slot's target, in codes
-
-
-def styled(melody: Melody, emotion: np.ndarray) -> Melody:
-    slower, higher, wider, louder = np.array([STYLES[name] for name in EMOTIONS]).T
-    middle = np.nanmedian(np.append(melody.pitch, 0))
-    return replace(
-        melody,
-        duration=melody.duration * np.prod(slower**emotion),
-        pitch=middle + emotion @ higher + (melody.pitch - middle) * np.prod(wider**emotion),
-        energy=melody.energy + emotion @ louder * np.clip((melody.energy + 9) / 9, 0, 1),
-    )
 
 
 def draw_emotion() -> np.ndarray:
@@ -131,7 +118,7 @@ def soft_targets(places: Tensor, slots: Tensor) -> Tensor:
 def main(work: Path) -> None:
     torch.manual_seed(0)
     rows = pd.read_parquet(work / "melodies.parquet")
-    melodies = [Melody(row.symbols, row.duration, row.pitch, row.energy) for row in rows.itertuples()]
+    melodies = [without_creak(Melody(row.symbols, row.duration, row.pitch, row.energy)) for row in rows.itertuples()]
     sentences = sorted(zip(tokenizer(list(rows.text)).input_ids, melodies, strict=True), key=lambda s: len(s[1].symbols))
     voice = Voice()
     reading: dict[str, Tensor] = {}

@@ -1,0 +1,51 @@
+import sys
+
+import pytest
+
+import interp
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("INTERP_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def orpheus_folder(tmp_path_factory):
+    from checkpoints import write_orpheus
+
+    return write_orpheus(tmp_path_factory.mktemp("orpheus"))
+
+
+@pytest.fixture(scope="session")
+def orpheus(orpheus_folder):
+    """A tiny Orpheus with random weights, in float32."""
+    return interp.load(orpheus_folder, "cpu", "float32")
+
+
+@pytest.fixture(scope="session")
+def lyre():
+    return interp.load("lyre", "cpu")
+
+
+@pytest.fixture(scope="session")
+def speech(lyre):
+    """Real speech, with its text."""
+    texts = ["The kitchen is on the ground floor.", "We walked to the station after dinner.", "He has two brothers."]
+    return lyre.speak(texts)
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Run the command line in this process, and return (exit status, stdout, stderr)."""
+    from interp.cli import main
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["interp", *map(str, words)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
