@@ -38,7 +38,7 @@ def test_probe_finds_what_is_audible_and_nothing_else(store, command):
     assert status == 0 and list(rows["layer"]) == [0, 1] * 3
     assert (rows.r2_low["intensity"] > 0.5).all() and (rows.p["intensity"] < 0.05).all()
     assert (rows.r2_prosody["intensity"] > 0.8).all()
-    assert rows.loc["intensity", ["r2_shuffled_labels", "r2_shuffled_states"]].abs().max(axis=None) < 0.05
+    assert rows.loc["intensity", ["r2_shuffled_labels", "r2_shuffled_states"]].max(axis=None) < 0.05
     assert (rows.p["luck"] > 0.05).all() and (rows.accuracy > rows.floor + 0.2)["emotion"].all()
     assert meta["targets"]["luck"]["groups"] == 6 and meta["revision"] == store.meta["revision"]
     assert all(

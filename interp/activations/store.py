@@ -100,7 +100,7 @@ class Store:
 
 
 class Layer:
-    """Reads rows as float32. A shard is mapped only while it is read, so its pages never pile up in memory."""
+    """Reads rows as float32. A shard is mapped only while it is read, so its pages never pile up."""
 
     def __init__(self, store: Store, index: int, rows: np.ndarray) -> None:
         self._store, self._index, self._rows = store, index, rows
