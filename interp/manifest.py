@@ -173,7 +173,7 @@ def _numbers_or_text(path: Path, cells: pd.Series, delimiter: str) -> pd.Series:
     thousands = commas.map(lambda cell: bool(re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell)))
     if len(commas) and (given.str.contains(".", regex=False).any() or (delimiter != ";" and thousands.all())):
         raise InterpError(
-            f"{path}, line {commas.index[0]}: the comma in {cells.name} '{commas.iloc[0]}' could mark decimals "
-            "or thousands; write the column with decimal points and no separators."
+            f"{path}, line {commas.index[0]}: the comma in {cells.name} '{commas.iloc[0]}' could mark "
+            "decimals or thousands; write the column with decimal points and no separators."
         )
     return pd.to_numeric(given.str.replace(",", ".")).reindex(cells.index)

@@ -206,11 +206,16 @@ def _odyssey(checkpoint: Checkpoint, classes: int, device: torch.device) -> Call
     return run
 
 
+def wav2vec2_base() -> Any:
+    """The config that speechbrain's files leave out. The library's defaults are the base model."""
+    return transformers.Wav2Vec2Config()
+
+
 def _speechbrain(checkpoint: Checkpoint, classes: int, device: torch.device) -> Callable[[Tensor], Tensor]:
     """wav2vec2-base, standardised over time and features together, averaged, and one linear map."""
     weights = read_weights(checkpoint.folder / "wav2vec2.ckpt")
     with torch.device("meta"):
-        encoder = transformers.Wav2Vec2Model(transformers.Wav2Vec2Config())  # the defaults are the base model
+        encoder = transformers.Wav2Vec2Model(wav2vec2_base())
     encoder.to_empty(device=device)
     fill(encoder, {key.removeprefix("model."): value for key, value in weights.items()}, checkpoint.name)
     head = nn.Linear(encoder.config.hidden_size, classes, bias=False, device=device)

@@ -5,9 +5,14 @@ from collections.abc import Callable
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft, rfftfreq
 
-from interp.speech.audio import RATE
+from interp.speech.audio import RATE, resample
+from interp.speech.clip import Clip
 
 Damage = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+
+
+def spoiled(clip: Clip, kind: Damage, rng: np.random.Generator) -> Clip:
+    return Clip(kind(resample(clip.audio, clip.rate, RATE), rng).astype(np.float32), RATE)
 
 
 def rms(audio: np.ndarray) -> float:
@@ -126,7 +131,7 @@ TRAINED: dict[str, Damage] = {
     "quieter": lambda x, rng: x * 0.1,
     "louder": lambda x, rng: x * (0.99 / (np.abs(x).max() + 1e-12)),
 }
-# `at_random` makes none of these, so they show whether a judge learnt more than its training damage.
+# No judge is fitted on these, so they show whether a judge learnt more than its training damage.
 UNSEEN: dict[str, Damage] = {
     "hum": lambda x, rng: hum(x, snr=10),
     "crackle": lambda x, rng: crackle(x, rng, snr=10),

@@ -1,7 +1,6 @@
 """Make a judge from labelled clips."""
 
 import shutil
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -9,20 +8,16 @@ import pandas as pd
 
 from interp import __version__
 from interp.errors import InterpError
-from interp.evaluators import damage
+from interp.evaluators.examples import damage_shifts, listen
 from interp.evaluators.fitted import WhisperListener
 from interp.evaluators.heads import Examples, fit_head
 from interp.evaluators.judge import DIMENSIONS
 from interp.evaluators.judge_file import JudgeFile
 from interp.evaluators.labelled import labelled_table, warn_of_problems
 from interp.evaluators.measures import label_measures
-from interp.evaluators.sources import Sounds, chunks
-from interp.evaluators.voices import mean_voice, other_neutral_clips
+from interp.evaluators.sources import Sounds
+from interp.evaluators.voices import other_neutral_clips
 from interp.files import cache_path, digest, file_digest
-from interp.progress import progress
-from interp.runs import open_run
-from interp.speech.audio import RATE, resample
-from interp.speech.clip import Clip
 from interp.speech.prosody import PROSODY
 
 ENCODER = "openai/whisper-small"
@@ -56,7 +51,7 @@ def fit_judge(
     work = cache_path(
         "fitting", digest([str(out.resolve()), listener.checkpoint.revision, seed, __version__])
     )
-    features, problems = _listen(listener, table, seed, work)
+    features, problems = listen(listener, table, seed, work)
     left_out = warn_of_problems(table, problems)
     usable = [problem is None for problem in problems]
     table, features = table[usable].reset_index(drop=True), features[usable]
@@ -71,16 +66,19 @@ def fit_judge(
     folds = np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % FOLDS
     ratings = table[rated].to_numpy(float)
 
-    fits = {"plain": (fit_head(Examples(features, classes, ratings, folds)), table)}
-    voices = [mean_voice(features[rows, 0]) for rows in other_neutral_clips(table)]
-    rows = np.flatnonzero([voice is not None for voice in voices])
+    shifts = damage_shifts(listener, table, features[:, 0], seed)
+    voices = np.where(table["emotion"] == "neutral", groups, -1) if by_speaker else np.full(len(table), -1)
+    plain = fit_head(Examples(features, shifts, voices, classes, ratings, folds))
+    fits = {"plain": (plain, table)}
+    references = other_neutral_clips(table)
+    rows = np.flatnonzero([len(others) for others in references])
     if np.bincount(classes[rows], minlength=len(emotions)).min() >= FEWEST and np.ptp(folds[rows]):
-        changes = features[rows] - np.array([voice for voice in voices if voice is not None])[:, None]
-        examples = Examples(changes, classes[rows], ratings[rows], folds[rows])
-        fits = {
-            "reference": (fit_head(examples, fits["plain"][0].coordinates[rows]), table.iloc[rows]),
-            **fits,
-        }
+        # A damaged clip is heard against a clean reference, and an excerpt against excerpts.
+        changes = np.array([features[n] - features[references[n]].mean(axis=0)[[0, 0, 2]] for n in rows])
+        examples = Examples(
+            changes, shifts, np.full(len(rows), -1), classes[rows], ratings[rows], folds[rows]
+        )
+        fits = {"reference": (fit_head(examples, plain.coordinates[rows]), table.iloc[rows]), **fits}
 
     source = listener.checkpoint
     JudgeFile(
@@ -127,32 +125,3 @@ def _check_labels(table: pd.DataFrame) -> None:
         raise InterpError(f"The label '{taken[0]}' is the name of another column of scores; rename it.")
     if len(table) > MOST_CLIPS:
         raise InterpError(f"A judge is fitted on at most {MOST_CLIPS:,} clips; take a sample.")
-
-
-def _listen(
-    listener: WhisperListener, table: pd.DataFrame, seed: int, work: Path
-) -> tuple[np.ndarray, list[str | None]]:
-    """Features [clips, 2, width] of each clip as recorded and after damage, and each clip's problem."""
-    parts, problems = [], []
-    with open_run(work, "judge fit", {}) as run, progress("Listening", len(table)) as advance:
-        for chunk in chunks(table):
-            sounds = [resample(clip.audio, clip.rate, RATE) for clip in chunk.clips]
-            keys = [zlib.crc32(audio.tobytes()) for audio in sounds]
-            unit = digest(keys)
-            if run.record(unit) is None:
-                spoiled = [
-                    Clip(
-                        damage.at_random(audio, np.random.default_rng([seed, key])) if len(audio) else audio,
-                        RATE,
-                    )
-                    for audio, key in zip(sounds, keys, strict=True)
-                ]
-                clean, damaged = listener.features(chunk.clips), listener.features(spoiled)
-                np.save(
-                    work / f"{unit}.npy", np.stack([clean, np.where(np.isnan(damaged), clean, damaged)], 1)
-                )
-                run.finish(unit, len(keys))
-            parts.append(np.load(work / f"{unit}.npy"))
-            problems += chunk.problems
-            advance(len(keys))
-    return np.concatenate(parts), problems

@@ -1,4 +1,4 @@
-"""Fit a judge's heads, from the features of each clip as recorded and after damage."""
+"""Fit a judge's heads, from the features of each clip as recorded, damaged, and cut to one second."""
 
 from dataclasses import dataclass
 
@@ -10,14 +10,21 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from interp.evaluators.judge_file import Head, affine, with_products
 
 RIDGE = 1.0  # for each standardised feature
-STEADINESS = 4.0  # how much more a change under damage costs than a plain least-squares fit would charge
+# What the projection pays for a change that isn't emotion, against 1 for its squared error.
+DAMAGE_COST, EXCERPT_COST, SHIFT_COST, VOICE_COST = 1.0, 0.5, 1.0, 2.0
 
 
 @dataclass(frozen=True)
 class Examples:
-    """`features` is [clips, 2, width], as recorded and damaged. `ratings` [clips, ratings] may hold NaN."""
+    """`features` is [clips, 3, width], and `ratings` [clips, ratings] may hold NaN.
+
+    `shifts` [kinds, width] is the mean effect of each kind of damage. `voices` gives each clip's speaker
+    number if it is neutral, else -1; all those speakers should then sound equally neutral to the head.
+    """
 
     features: np.ndarray
+    shifts: np.ndarray
+    voices: np.ndarray
     classes: np.ndarray
     ratings: np.ndarray
     folds: np.ndarray
@@ -25,7 +32,7 @@ class Examples:
 
 @dataclass(frozen=True)
 class Fit:
-    """A head, and for each clip what one fitted without its fold gives: coordinates [clips, 2, k] too."""
+    """A head, and what one fitted without its fold gives each clip. `coordinates` is [clips, 2, k]."""
 
     head: Head
     coordinates: np.ndarray
@@ -34,9 +41,9 @@ class Fit:
 
 
 def fit_head(examples: Examples, also_rated_from: np.ndarray | None = None) -> Fit:
-    """Project, then classify and rate. The last two learn from held-out coordinates, which calibrates them."""
+    """Project, then classify and rate. The last two learn from held-out coordinates, to be calibrated."""
     classes, ratings, folds = examples.classes, examples.ratings, examples.folds
-    project, z = _project(examples.features, _targets(classes, ratings), folds)
+    project, z = _project(examples, _targets(classes, ratings))
     rated = with_products(z if also_rated_from is None else np.concatenate([z, also_rated_from], axis=-1))
     count = classes.max() + 1
     probabilities, predicted = np.zeros((len(z), count)), np.zeros(ratings.shape)
@@ -61,18 +68,32 @@ def _targets(classes: np.ndarray, ratings: np.ndarray) -> np.ndarray:
     return (targets - targets.mean(axis=0)) / targets.std(axis=0)
 
 
-def _project(features: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Ridge regression that also pays for any difference between a clip's two copies.
+def _project(examples: Examples, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Ridge regression that also pays for answering to damage, to the choice of words, or to the voice.
 
-    Directions that damage moves along become dear, so the judge does without them where it can.
+    The voice's cost matters with several corpora: without it, their recording conditions predict the label.
     """
-    centre, scale = features.mean(axis=(0, 1), dtype=float), features.std(axis=(0, 1)) + 1e-6
-    x = (features - centre.astype(np.float32)) / scale
-    width = x.shape[-1]
+    whole, folds, voices = examples.features[:, :2], examples.folds, examples.voices
+    centre, scale = whole.mean(axis=(0, 1), dtype=float), whole.std(axis=(0, 1)) + 1e-6
+    x = examples.features - centre.astype(np.float32)
+    x /= scale
+    width, speakers = x.shape[-1], np.unique(voices[voices >= 0])
+    neutral = np.array([x[voices == speaker, :2].mean(axis=(0, 1)) for speaker in speakers]).reshape(
+        -1, width
+    )
+    neutral -= neutral.sum(axis=0) / max(len(speakers), 1)
 
     def moments(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        middle, half_change = x[rows].mean(axis=1), (x[rows, 1] - x[rows, 0]) / 2
-        stacked = np.concatenate([middle, half_change * STEADINESS**0.5])
+        recorded, damaged, excerpt = x[rows].swapaxes(0, 1)
+        middle = (recorded + damaged) / 2
+        terms = (
+            (middle, 1.0),
+            (damaged - recorded, DAMAGE_COST),
+            (excerpt - recorded, EXCERPT_COST),
+            (examples.shifts / scale, SHIFT_COST * len(middle)),
+            (neutral[np.isin(speakers, voices[rows])], VOICE_COST * len(x) / max(len(speakers), 1)),
+        )
+        stacked = np.concatenate([term * cost**0.5 for term, cost in terms], dtype=np.float32)
         return stacked.T @ stacked, middle.T @ targets[rows].astype(np.float32)
 
     def solve(gram: np.ndarray, cross: np.ndarray) -> np.ndarray:
@@ -83,7 +104,7 @@ def _project(features: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> tu
     gram, cross = (sum(terms[1:], terms[0]) for terms in zip(*parts.values(), strict=True))
     z = np.zeros((len(x), 2, targets.shape[1]))
     for fold, (own_gram, own_cross) in parts.items():
-        z[folds == fold] = x[folds == fold] @ solve(gram - own_gram, cross - own_cross)
+        z[folds == fold] = x[folds == fold, :2] @ solve(gram - own_gram, cross - own_cross)
     spread = z.std(axis=(0, 1)) + 1e-12
     weights = solve(gram, cross) / scale[:, None] / spread
     return np.vstack([weights, -centre @ weights]), z / spread

@@ -70,7 +70,8 @@ def require_emotion(judge_name: str | Path | None, emotion: str) -> None:
         return
     others = [f"--judge {name}" for name in (BUNDLED, *SHORT_NAMES) if emotion in judge_emotions(name)]
     remedy = f"use {' or '.join(others)}, or fit" if others else "no ready judge has it, so fit"
+    has = ", ".join(own) or "intensity and valence"
     raise InterpError(
-        f"The judge '{judge_name or BUNDLED}' has no '{emotion}' (only {', '.join(own) or 'intensity and valence'}); "
+        f"The judge '{judge_name or BUNDLED}' has no '{emotion}' (only {has}); "
         f"{remedy} one on your own labels with `interp judge fit`."
     )

@@ -54,7 +54,7 @@ class Ecapa(Listener):
         return torch.nn.functional.normalize(vectors).cpu().numpy()
 
     def similarity(self, clips: Sequence[Clip], reference: Sequence[Clip]) -> np.ndarray:
-        """Each clip's cosine with the mean of its speaker's other reference clips; NaN if either is missing."""
+        """Each clip's cosine with the mean of its speaker's other reference clips, or NaN."""
         found = np.full(len(clips), np.nan)
         for n, (own, voice) in enumerate(
             zip(self.features(clips), self.voices(clips, reference), strict=True)

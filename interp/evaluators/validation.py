@@ -13,16 +13,18 @@ from interp.errors import InterpError
 from interp.evaluators import damage
 from interp.evaluators.judge import Judge
 from interp.evaluators.judges import load_judge
-from interp.evaluators.labelled import labelled_table, warn_of_problems
+from interp.evaluators.labelled import labelled_table, neutral_sample, warn_of_problems
 from interp.evaluators.measures import Row, confusion, label_measures, mean, measure
 from interp.evaluators.sources import Sounds, all_clips, chunks
 from interp.evaluators.voices import mean_voice, other_neutral_clips
+from interp.evaluators.windows import TIMELINE_WINDOW
 from interp.progress import progress
 from interp.speech.audio import RATE, resample, speech_spans
 from interp.speech.clip import Clip
 
 MAX_PAIRS, PAIR_REFERENCE = 100, 12
-RATING_GAP = 0.2  # of the span of all the ratings: a smaller difference is within raters' disagreement
+# As shares of the span of all the ratings. A smaller difference is within the raters' own disagreement.
+GAP, WIDE_GAP = 0.2, 0.4
 LEVELS = {"low": 0, "weak": 0, "normal": 1, "medium": 1, "high": 2, "strong": 2}
 
 Heads = dict[str, list[np.ndarray | None]]
@@ -134,15 +136,14 @@ def _damage_test(
     rng: np.random.Generator,
 ) -> Iterator[Row]:
     """The mean change of each score when neutral clips are damaged. The reference stays clean."""
-    neutral = table[table["emotion"] == "neutral"].sample(frac=1, random_state=rng)
-    chosen = neutral.groupby("group").cumcount().sort_values(kind="stable").index[:count]
+    chosen = neutral_sample(table, count, rng)
     if chosen.empty:
         return
-    sounds = [resample(clip.audio, clip.rate, RATE) for clip in all_clips(table.loc[chosen])]
+    clips = all_clips(table.loc[chosen])
     speakers, kinds = table.loc[chosen, "group"].to_numpy(), damage.TRAINED | damage.UNSEEN
     with progress("Damage test", len(kinds)) as advance:
         for kind, spoil in kinds.items():
-            features = judge.listener.features([Clip(spoil(audio, rng), RATE) for audio in sounds])
+            features = judge.listener.features([damage.spoiled(clip, spoil, rng) for clip in clips])
             for head, voices in heads.items():
                 after = judge.table(features, [voices[n] for n in chosen])
                 for name in judge.outputs:
@@ -181,26 +182,44 @@ def _direction_test(
 
     for name, pairs in _pairs(table).items():
         found = []
-        with progress("Spliced pairs", min(len(pairs), MAX_PAIRS)) as advance:
-            for pair in rng.permutation(pairs)[:MAX_PAIRS]:
-                group = table["group"][pair[0]]
-                weak, strong = map(_speech, all_clips(table.loc[pair]))
+        chosen = pairs.sample(frac=1, random_state=rng).head(MAX_PAIRS)
+        with progress("Spliced pairs", len(chosen)) as advance:
+            for group, *rows, gap in chosen.itertuples(index=False):
+                weak, strong = map(_speech, all_clips(table.loc[rows]))
+                voices = {head: neutral_voice(group) if head == "reference" else None for head in heads}
                 for first, second, sign in ((weak, strong, 1), (strong, weak, -1)):
-                    times, features = judge.listener.moments(Clip(np.concatenate([first, second]), RATE))
-                    later = times > len(first) / RATE
-                    for head in heads:
-                        voice = neutral_voice(group) if head == "reference" else None
-                        intensity = _only(head, judge.table(features, [voice] * len(times)))["intensity"]
-                        if intensity.notna().any():
-                            rise = intensity[later].mean() - intensity[~later].mean()
-                            found.append((head, group, sign * rise > 0))
+                    found += [
+                        (head, group, gap, sign * rise > 0)
+                        for head, rise in _rises(judge, first, second, voices)
+                    ]
                 advance(1)
-        for heard_by, own in pd.DataFrame(found, columns=["head", "group", "right"]).groupby("head"):
-            right = measure(mean, own["group"].to_numpy(), own["right"].to_numpy())
-            yield {"head": heard_by, "measure": f"direction_{name}", **right}
+        outcomes = pd.DataFrame(found, columns=["head", "group", "gap", "right"])
+        subsets = {name: outcomes} | (
+            {"rated_wide": outcomes[outcomes["gap"] > WIDE_GAP]} if name == "rated" else {}
+        )
+        for label, subset in subsets.items():
+            for head, own in subset.groupby("head"):
+                right = measure(mean, own["group"].to_numpy(), own["right"].to_numpy())
+                yield {"head": head, "measure": f"direction_{label}", **right}
 
 
-def _pairs(table: pd.DataFrame) -> dict[str, list[tuple[int, int]]]:
+def _rises(
+    judge: Judge, first: np.ndarray, second: np.ndarray, voices: dict[str, np.ndarray | None]
+) -> Iterator[tuple[str, float]]:
+    """For each head, the mean intensity after the splice less that before it.
+
+    Windows that straddle the splice have no right answer, so they count only where a side has no others.
+    """
+    times, features = judge.listener.moments(Clip(np.concatenate([first, second]), RATE))
+    splice, half = len(first) / RATE, TIMELINE_WINDOW / 2
+    before, after = times <= max(splice - half, times[0]), times >= min(splice + half, times[-1])
+    for head, voice in voices.items():
+        intensity = _only(head, judge.table(features, [voice] * len(times)))["intensity"]
+        if intensity.notna().any():
+            yield head, intensity[after].mean() - intensity[before].mean()
+
+
+def _pairs(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """The weakest and strongest clip of each speaker and emotion, by rating and by the level asked for."""
     strengths = {}
     if "intensity" in table:
@@ -208,12 +227,13 @@ def _pairs(table: pd.DataFrame) -> dict[str, list[tuple[int, int]]]:
     if "level" in table:
         level = table["level"]
         strengths["asked"] = level if level.dtype.kind in "fi" else level.astype(str).str.lower().map(LEVELS)
-    pairs: dict[str, list[tuple[int, int]]] = {}
+    pairs = {}
     for name, strength in strengths.items():
         known = strength[strength.notna() & (table["emotion"] != "neutral")]
-        for _, own in known.groupby([table["group"], table["emotion"]]):
-            if own.max() - own.min() > RATING_GAP * (known.max() - known.min()):
-                pairs.setdefault(name, []).append((own.idxmin(), own.idxmax()))
+        own = known.groupby([table[key][known.index] for key in ("group", "emotion")])
+        gap = (own.max() - own.min()) / (known.max() - known.min())
+        found = pd.DataFrame({"weak": own.idxmin(), "strong": own.idxmax(), "gap": gap})
+        pairs[name] = found[gap > GAP].reset_index("group")
     return pairs
 
 

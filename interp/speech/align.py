@@ -41,7 +41,7 @@ def align(audio: np.ndarray, rate: int, text: str) -> pd.DataFrame:
     decoder = _decoder()
     names = [word if decoder.lookup_word(word) else _stand_in(decoder, word) for word in words]
     audio = resample(audio, rate, RATE)
-    # Digital silence has no spectrum, which throws the aligner's normalisation off; one bit of dither mends it.
+    # Digital silence has no spectrum, which upsets the aligner's normalisation; a bit of dither mends it.
     dither = np.random.default_rng(0).normal(0, 1, len(audio))
     pcm = (audio * (20_000 / np.abs(audio).max()) + dither).astype(np.int16).tobytes()
     try:

@@ -45,11 +45,10 @@ def _read_mp4(path: Path) -> tuple[np.ndarray, int]:
     try:
         with path.open("rb") as file, av.open(file, "r", format="mp4") as container:
             _check_length(path, (container.duration or 0) / av.time_base)
-            stream = container.streams.audio[0]
             planar = av.AudioResampler(format="fltp")
-            frames = [part for frame in container.decode(stream) for part in planar.resample(frame)]
-            return np.concatenate([part.to_ndarray().mean(axis=0) for part in frames]), stream.rate
-    except (av.FFmpegError, IndexError, ValueError):
+            parts = [part for frame in container.decode(audio=0) for part in planar.resample(frame)]
+            return np.concatenate([part.to_ndarray().mean(axis=0) for part in parts]), parts[0].sample_rate
+    except (av.FFmpegError, OSError, IndexError, ValueError):
         raise _unreadable(path) from None
 
 
