@@ -35,9 +35,13 @@ class Int8Linear(nn.Module):
         return y.view(*x.shape[:-1], -1)
 
 
-def quantise_blocks(blocks: nn.Module) -> None:
-    """Swap the linear layers in place. WavLM's attention reads its layers' weights itself, so it stays."""
-    for parent in list(blocks.modules()):
+def quantise_blocks(blocks: nn.ModuleList) -> None:
+    """Swap the linear layers in place, but for two kinds.
+
+    WavLM's attention reads its layers' weights itself. And in a model fine-tuned for recognition, the last
+    block's attention magnifies a rounding of its keys about tenfold.
+    """
+    for parent in list(blocks[:-1].modules()):
         if type(parent).__name__ != "WavLMAttention":
             for name, child in parent.named_children():
                 if isinstance(child, nn.Linear):
