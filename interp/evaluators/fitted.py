@@ -32,7 +32,9 @@ class WhisperListener(Listener):
 
 class FittedJudge(Judge):
     def __init__(self, name: str, identity: str, stored: JudgeFile, device: str | None) -> None:
-        super().__init__(WhisperListener(stored.encoder, stored.layers, device))
+        super().__init__(listener := WhisperListener(stored.encoder, stored.layers, device))
+        if listener.checkpoint.revision != stored.encoder_revision:
+            identity += f"+{listener.checkpoint.revision}"
         if len(stored.heads["plain"].project) != self.listener.width + 1:
             raise InterpError(
                 f"{name} was fitted on another model than {stored.encoder} now holds; fit it again."

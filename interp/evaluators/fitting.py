@@ -119,7 +119,7 @@ def _check_labels(table: pd.DataFrame) -> None:
         raise InterpError(f"A judge needs 2 to {MOST_LABELS} emotions, not {len(counts)}; check that column.")
     if counts.min() < FEWEST:
         raise InterpError(
-            f"'{counts.idxmin()}' has only {counts.min()} usable clips; give at least {FEWEST}, or drop its rows."
+            f"'{counts.idxmin()}' has only {counts.min()} usable clips; give {FEWEST} or more, or drop it."
         )
     if taken := [label for label in counts.index if label in (*_COLUMNS, *DIMENSIONS, *PROSODY)]:
         raise InterpError(f"The label '{taken[0]}' is the name of another column of scores; rename it.")

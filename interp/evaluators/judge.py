@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from interp.evaluators.voices import Voices, mean_voice
-from interp.evaluators.windows import TIMELINE_WINDOW, timeline_windows
+from interp.evaluators.windows import TIMELINE_WINDOW, is_noise, timeline_windows
 from interp.speech.audio import RATE, resample
 from interp.speech.clip import Clip
 
@@ -40,8 +40,9 @@ class Listener(ABC):
         return np.concatenate(found)
 
     def features(self, clips: Sequence[Clip]) -> np.ndarray:
-        """The mean over each clip's windows [clips, width]; NaN for a silent clip."""
-        windows = [self.windows(resample(clip.audio, clip.rate, RATE)) for clip in clips]
+        """The mean over each clip's windows [clips, width]; NaN for silence or mere noise."""
+        sounds = (resample(clip.audio, clip.rate, RATE) for clip in clips)
+        windows = [[] if is_noise(audio) else self.windows(audio) for audio in sounds]
         embedded = self.embed_all(window for own in windows for window in own)
         features = np.full((len(clips), self.width), np.nan, np.float32)
         for n, own in enumerate(np.split(embedded, np.cumsum([len(own) for own in windows]))[:-1]):
@@ -117,7 +118,7 @@ class Judge(ABC):
         voices = [None] * len(features) if voices is None else voices
         values = np.full((len(features), len(self.outputs)), np.nan)
         heads: list[str | None] = [None] * len(features)
-        for n in np.flatnonzero(~np.isnan(features[:, 0])):
+        for n in np.flatnonzero(~np.isnan(features[:, 0])).tolist():
             found = self.read(features[n], voices[n])
             found.setdefault("intensity", 1 - found.get("neutral", np.nan))
             found.setdefault("valence", found.get("happy", np.nan) - sum(found.get(e, 0) for e in NEGATIVE))
@@ -126,7 +127,7 @@ class Judge(ABC):
         return pd.DataFrame(values, columns=list(self.outputs)).assign(head=pd.array(heads, dtype="str"))
 
     def score(self, clips: Sequence[Clip], reference: Sequence[Clip] | None = None) -> pd.DataFrame:
-        """One row a clip; NaN if it is silent. `reference` holds neutral clips, matched on `speaker`."""
+        """One row a clip, NaN for silence or noise. `reference` is neutral clips, matched on `speaker`."""
         return self.table(self.listener.features(clips), self._voices(clips, reference, timeline=False))
 
     def timeline(self, clips: Sequence[Clip], reference: Sequence[Clip] | None = None) -> pd.DataFrame:

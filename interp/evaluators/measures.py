@@ -50,6 +50,8 @@ def mean(values: np.ndarray) -> float:
 
 def measure(statistic: Callable[..., float], speakers: np.ndarray, *arrays: np.ndarray) -> Row:
     """`value`, `low`, `high` and `clips` for a statistic of the arrays' rows."""
+    if np.isnan(statistic(*arrays)):
+        return {"value": np.nan, "low": np.nan, "high": np.nan, "clips": len(speakers)}
     found = group_bootstrap(lambda rows: statistic(*(array[rows] for array in arrays)), speakers)
     return {**asdict(found), "clips": len(speakers)}
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from interp.errors import InterpError
 from interp.evaluators.judge import Judge
-from interp.evaluators.judges import load_judge
+from interp.evaluators.judges import BUNDLED, load_judge
 from interp.evaluators.sources import Chunk, Sounds, chunks, clip_table
 from interp.evaluators.voices import Voices
 from interp.evaluators.windows import TIMELINE_HOP, TIMELINE_WINDOW
@@ -46,7 +46,7 @@ def score(
         raise InterpError(
             "Speaker similarity compares whole clips with a voice; give a reference and no timeline."
         )
-    names = [judge] if judge is None or isinstance(judge, str | Path | Judge) else list(judge) or [None]
+    names = [judge] if isinstance(judge, str | Path | Judge) else judge or [BUNDLED]
     judges = [name if isinstance(name, Judge) else load_judge(name, device) for name in names]
     meta: dict[str, object] = {
         "judge": ", ".join(one.name for one in judges),

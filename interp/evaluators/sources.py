@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 
 from interp.errors import InterpError
+from interp.evaluators.windows import is_noise
 from interp.manifest import Source, column, read_manifest
-from interp.speech.audio import RATE, read_audio, speech_spans
+from interp.speech.audio import RATE, read_audio, resample, speech_spans
 from interp.speech.clip import Clip
 
-Sounds = Clip | Sequence[Clip] | Source | pd.DataFrame
+Sounds: TypeAlias = Clip | Sequence[Clip] | Source | pd.DataFrame
 
 CHUNK_CLIPS, CHUNK_SECONDS = 64, 600
 
@@ -84,8 +85,10 @@ def _load(file: str | Clip, text: str | None, speaker: str | None) -> tuple[Clip
             problem = "empty"
         elif clip.audio.ndim != 1 or not np.isfinite(clip.audio).all():
             problem = "unreadable: the audio is not one channel of finite numbers."
-        elif len(speech_spans(clip.audio, clip.rate)):
-            return clip, None
-        else:
+        elif not len(speech_spans(audio := resample(clip.audio, clip.rate, RATE), RATE)):
             problem = "silent"
+        elif is_noise(audio):
+            problem = "noise"
+        else:
+            return clip, None
     return Clip(np.zeros(0, np.float32), RATE, text, speaker), problem

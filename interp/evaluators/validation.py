@@ -15,6 +15,7 @@ from interp.evaluators.judge import Judge
 from interp.evaluators.judges import load_judge
 from interp.evaluators.labelled import labelled_table, neutral_sample, warn_of_problems
 from interp.evaluators.measures import Row, confusion, label_measures, mean, measure
+from interp.evaluators.records import remember_validation
 from interp.evaluators.sources import Sounds, all_clips, chunks
 from interp.evaluators.voices import mean_voice, other_neutral_clips
 from interp.evaluators.windows import TIMELINE_WINDOW
@@ -100,6 +101,8 @@ def validate_judge(
         "labels_left_out": sorted(labels - set(emotions)),
         "clips_left_out": left_out,
     }
+    source = Path(manifest).name if isinstance(manifest, str | Path) else "a table"
+    remember_validation(judge.identity, f"{len(table)} clips from {source}", measures)
     counts = {head: confusion(scores[head], table, emotions) for head in heads if emotions}
     return Validation(
         measures,

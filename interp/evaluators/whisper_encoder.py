@@ -21,8 +21,10 @@ class _Linear:
     """An affine map. In int8 each row has its own scale and sums are exact, so rows never interact."""
 
     def __init__(self, weight: Tensor, bias: Tensor, int8: bool) -> None:
-        self.bias = bias
-        self.weight, self.scale = _quantise(weight) if int8 else (weight, None)
+        self.weight, self.bias = weight, bias
+        self.scale: Tensor | None = None
+        if int8:
+            self.weight, self.scale = _quantise(weight)
 
     def __call__(self, x: Tensor) -> Tensor:
         if self.scale is None:
