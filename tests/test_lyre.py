@@ -60,10 +60,10 @@ def test_the_main_job(command, tmp_path):
 
 
 def test_narrates_half_a_minute_in_one_go(lyre):
-    text = " ".join(bundled("test"))
-    said = melody(lyre, text)
-    assert said.symbols.tolist() == [symbol for sentence in bundled("test") for symbol in spell(sentence)]
-    assert 25 < said.duration.sum() * 0.025 < 45
+    sentences = bundled("test") + bundled("flat")[:3]
+    said = melody(lyre, " ".join(sentences))
+    assert said.symbols.tolist() == [symbol for sentence in sentences for symbol in spell(sentence)]
+    assert 30 < said.duration.sum() * 0.025 < 45
 
 
 def test_emotion_follows_the_words_sentence_by_sentence(lyre):

@@ -38,6 +38,7 @@ class Speaker(ABC):
     voices: tuple[str, ...]
     tags: tuple[str, ...] = ()
     sampling = Sampling()
+    slack = 2.0  # the length cap, as a multiple of the frames that a text should take
 
     def __init__(self, name: str, layers: int, width: int, device: torch.device, dtype: torch.dtype) -> None:
         self.name, self.layers, self.width, self.device, self.dtype = name, layers, width, device, dtype
@@ -126,7 +127,7 @@ class Speaker(ABC):
         if push is not None:
             self.check_push(push)
         expected, seconds = self.expected_frames(text), (sampling or self.sampling).max_seconds
-        cap = 2 * expected if seconds is None else math.ceil(seconds * self.frames_per_second)
+        cap = math.ceil(self.slack * expected if seconds is None else seconds * self.frames_per_second)
         return Request(self.prompt(text, voice), clip_seed(seed, text), cap, expected, push)
 
     def generate(

@@ -31,6 +31,7 @@ class Lyre(Speaker):
     layout = LAYOUT
     rate = RATE
     frames_per_second = 15.0
+    slack = 1.1  # its script gives the exact number
     voices = ("heart",)
     sampling = Sampling(repetition_penalty=1.0)  # its few tokens must repeat
 
