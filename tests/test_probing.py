@@ -121,3 +121,12 @@ def test_lyre_has_per_frame_targets_and_its_readers_are_directions(lyre, speech,
     assert " K IH CH " in " ".join(phones[phones != phones.shift()].dropna())
     monkeypatch.setattr(frame_targets, "read_audio", None)
     assert frame_targets.phones(store).equals(phones)
+
+
+def test_lyre_reads_recordings_and_counts_one_that_does_not_fit_its_text(lyre, speech, tmp_path):
+    recording = interp.Clip(speech[0].audio, speech[0].rate, speech[0].text)
+    wrong = interp.Clip(recording.audio[:16_000], recording.rate, " ".join(clip.text for clip in speech) * 2)
+    with pytest.warns(UserWarning, match="1 of 2 clips gave no frames"):
+        frames = interp.capture(lyre, [recording, wrong], tmp_path, layers=[1]).frames
+    assert len(frames) == lyre.expected_frames(recording.text) and frames["start"].is_monotonic_increasing
+    assert 0.7 * recording.seconds < frames["end"].max() <= recording.seconds + 0.02
