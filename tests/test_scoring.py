@@ -9,6 +9,9 @@ import pytest
 import interp
 from interp import Clip, InterpError
 from interp.evaluators import damage
+from interp.evaluators.judges import BUNDLED_FILE
+from interp.evaluators.records import BUNDLED_RECORD
+from interp.files import file_digest
 
 EMOTIONS = ["angry", "disgust", "fear", "happy", "neutral", "sad"]
 
@@ -104,3 +107,7 @@ def test_a_timeline_window_hears_only_its_own_second(judge, speech):
     assert both["intensity"][0.75] == pytest.approx(alone["intensity"][0.75], abs=1e-5)
     assert both["intensity"][[0.75, 2.5, 4.25]].isna().tolist() == [False, True, False]
     assert empty["problem"].tolist() == ["empty"]
+
+
+def test_the_bundled_validation_belongs_to_the_bundled_weights():
+    assert json.loads(BUNDLED_RECORD.read_bytes())["identity"] == file_digest(BUNDLED_FILE)

@@ -15,8 +15,8 @@ from interp.models.devices import pick_device
 
 class WhisperListener(Listener):
     def __init__(self, encoder: str, layers: Sequence[int] | None, device: str | None) -> None:
-        self.checkpoint = fetch(encoder, ("config.json", "model.safetensors"))
         chosen = pick_device(device)
+        self.checkpoint = fetch(encoder, ("config.json", "model.safetensors"))
         self.encoder = WhisperEncoder(self.checkpoint, layers, chosen, fast_int8(chosen))
         super().__init__(len(self.encoder.layers) * 2 * self.encoder.width)
 

@@ -22,7 +22,7 @@ from interp.speech.prosody import PROSODY
 
 ENCODER = "openai/whisper-small"
 FOLDS = 5
-FEWEST, MOST_LABELS, MOST_CLIPS = 5, 32, 100_000
+FEWEST, MOST_LABELS, MOST_CLIPS = 5, 32, 50_000
 _COLUMNS = ("path", "speaker", "text", "head", "judge", "clip", "time", "problem", "wer", "transcript")
 
 

@@ -77,8 +77,6 @@ class JudgeFile:
 
     @classmethod
     def load(cls, path: Path) -> "JudgeFile":
-        if not path.is_file():
-            raise InterpError(f"{path} does not exist; check the path, or make it with `interp judge fit`.")
         try:
             with safe_open(path, "numpy") as file:
                 header = json.loads(file.metadata()["interp"])

@@ -47,7 +47,9 @@ def _load_fitted(name: str, path: Path, identity: str, device: str | None) -> Ju
 
 def _judge_file(name: str) -> Path | None:
     path = BUNDLED_FILE if name == BUNDLED else Path(name).expanduser()
-    return path if path.is_file() or path.suffix == ".safetensors" else None
+    if path.suffix == ".safetensors" and not path.exists():
+        raise InterpError(f"{path} does not exist; check the path, or make it with `interp judge fit`.")
+    return path if path.is_file() else None
 
 
 def judge_emotions(name: str | Path | None = None) -> tuple[str, ...]:

@@ -214,6 +214,10 @@ def _rises(
     Windows that straddle the splice have no right answer, so they count only where a side has no others.
     """
     times, features = judge.listener.moments(Clip(np.concatenate([first, second]), RATE))
+    heard = ~np.isnan(features[:, 0])
+    if not heard.any():
+        return
+    times, features = times[heard], features[heard]
     splice, half = len(first) / RATE, TIMELINE_WINDOW / 2
     before, after = times <= max(splice - half, times[0]), times >= min(splice + half, times[-1])
     for head, voice in voices.items():
@@ -241,8 +245,8 @@ def _pairs(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 
 def _speech(clip: Clip) -> np.ndarray:
-    """The speech alone, at a fixed level, so that loudness can't give the answer away."""
+    """The speech without its pauses, at a fixed level, so that loudness can't give the answer away."""
     audio = resample(clip.audio, clip.rate, RATE)
     spans = (speech_spans(audio, RATE) * RATE).astype(int)
-    audio = audio[spans[0, 0] : spans[-1, 1]]
+    audio = np.concatenate([audio[start:end] for start, end in spans])
     return audio * np.float32(0.05 / damage.rms(audio))
