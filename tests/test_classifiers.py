@@ -26,10 +26,15 @@ TINY = {
     "num_conv_pos_embeddings": 4,
     "num_conv_pos_embedding_groups": 2,
 }
-rng = np.random.default_rng(0)
-SHORT, LONG = (
-    Clip(rng.normal(0, level, n).astype(np.float32), 16_000) for level, n in ((0.01, 8000), (1, 20_000))
-)
+
+
+def pulses(level, samples):
+    """Noise in syllables, since steady noise gets no score."""
+    envelope = level * (0.6 + 0.4 * np.cos(2 * np.pi * np.arange(samples) / 4000))
+    return Clip(np.random.default_rng(samples).normal(0, envelope).astype(np.float32), 16_000)
+
+
+SHORT, LONG = pulses(0.01, 8000), pulses(1, 20_000)
 
 
 @pytest.fixture(autouse=True)
