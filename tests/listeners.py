@@ -56,7 +56,7 @@ def hum(seconds, hz=150.0, gain=0.1, rate=16_000, seed=0):
 
 
 def write_corpus(folder, count=24):
-    """A manifest whose `intensity` is audible, as pitch, and whose `luck` is not."""
+    """A manifest whose `intensity` is audible, as pitch, and whose `luck` is uncorrelated with it."""
     rng, rows = np.random.default_rng(0), []
     for n in range(count):
         intensity = rng.random()
@@ -64,5 +64,7 @@ def write_corpus(folder, count=24):
         emotion = "angry" if intensity > 0.5 else "sad"
         rows.append((f"{n}.wav", f"s{n % 6}", intensity, rng.random(), emotion, "abc"[n // 8 % 3], n or None))
     columns = ["path", "speaker", "intensity", "luck", "emotion", "room", "patchy"]
-    pd.DataFrame(rows, columns=columns).to_csv(folder / "clips.csv", index=False)
+    table = pd.DataFrame(rows, columns=columns)
+    table["luck"] -= np.polyval(np.polyfit(table["intensity"], table["luck"], 1), table["intensity"])
+    table.to_csv(folder / "clips.csv", index=False)
     return folder / "clips.csv"

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ from interp.models.sampling import Sampling
 from interp.models.speaker import Speaker
 from interp.progress import progress
 from interp.runs import open_run
+from interp.speech.audio import read_audio
 from interp.speech.clip import Clip
 from interp.steering.doses import Layers, parse_layers
 from interp.steering.sentences import bundled, tidy
@@ -188,20 +189,24 @@ class _Job:
                 file.save(folder / _audio_file(number))
                 record["cut_off"] += [number] * (file.stop == "length")
         for part, chunk in enumerate(chunks(table)):
-            takes = dict(self._takes(chunk, table.index, record["skipped"]))
+            takes = dict(self._takes(chunk, table["file"], record["skipped"]))
             if takes:
                 record["shards"][f"{unit}-{part:02d}"] = self._write(folder, f"{unit}-{part:02d}", takes)
         return record
 
-    def _takes(self, chunk: Chunk, numbers: pd.Index, skipped: dict[str, str]) -> Iterator[tuple[int, Take]]:
+    def _takes(self, chunk: Chunk, files: pd.Series, skipped: dict[str, str]) -> Iterator[tuple[int, Take]]:
         for row, clip, problem in zip(chunk.rows, chunk.clips, chunk.problems, strict=True):
+            number, file = files.index[row], files.iloc[row]
+            if problem == "noise":  # a judge has nothing to say of it, but a model still has states for it
+                clip = file if isinstance(file, Clip) else replace(read_audio(file), text=clip.text)
+                problem = None
             if problem is None:
                 try:
-                    yield numbers[row], self.plan.take(clip)
+                    yield number, self.plan.take(clip)
                 except InterpError as error:  # such as a recording that does not fit its text
                     problem = str(error)
             if problem is not None:
-                skipped[str(numbers[row])] = problem
+                skipped[str(number)] = problem
 
     def _write(self, folder: Path, shard: str, takes: dict[int, Take]) -> int:
         described = {number: describe(take.clip, take.times) for number, take in takes.items()}
