@@ -6,6 +6,7 @@ from pathlib import Path
 
 from interp.errors import InterpError
 from interp.files import digest
+from interp.progress import Bar
 
 TRANSFORMERS_FILES = ("*.json", "model*.safetensors", "merges.txt")
 
@@ -31,7 +32,7 @@ def fetch(name: str | Path, files: Sequence[str] = TRANSFORMERS_FILES) -> Checkp
     from huggingface_hub.errors import HFValidationError, HfHubHTTPError, LocalEntryNotFoundError
 
     try:
-        folder = Path(snapshot_download(str(name), allow_patterns=list(files)))
+        folder = Path(snapshot_download(str(name), allow_patterns=list(files), tqdm_class=Bar))
     except HFValidationError:
         raise InterpError(f"'{name}' is neither a folder nor a hub id such as owner/model.") from None
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:

@@ -87,6 +87,11 @@ def test_prosody_of_a_known_sound():
     assert (found["rate"], found["pauses"]) == (pytest.approx(4 / 2, abs=0.1), 1)
 
 
+def test_creak_is_not_pitch_range():
+    creaky = np.concatenate([voice((200, 220), 16_000), voice(100, 16_000, 0.25)])
+    assert prosody(Clip(creaky, 16_000))["pitch_range"] < 2
+
+
 def test_what_is_not_there_is_not_measured():
     for audio in (quiet(0), quiet(0.001), quiet(1)):
         assert np.isnan(list(prosody(Clip(audio, 16_000, "Hello")).values())).all()

@@ -12,6 +12,7 @@ __all__ = ["PROSODY", "loudness_track", "pitch_track", "prosody", "semitones"]
 PROSODY = ("pitch", "pitch_range", "loudness", "rate", "pauses")
 LOWEST, HIGHEST = 60, 600  # Hz
 _RATE, _WINDOW, _FFT, _UPSAMPLE, _CANDIDATES = 8000, 3 / LOWEST, 576, 2, 6
+_CREAK = 9  # semitones under the median; creak drops by an octave, and would pass for a wide range
 # Thresholds and costs of the autocorrelation method (Boersma 1993).
 _VOICING, _SILENCE, _OCTAVE, _OCTAVE_JUMP, _VOICING_CHANGE = 0.45, 0.03, 0.01, 0.35, 0.14
 
@@ -92,7 +93,7 @@ def prosody(clip: Clip) -> dict[str, float]:
 
     pitch = semitones(in_speech(*pitch_track(clip.audio, clip.rate)))
     if len(pitch) >= 5:
-        low, found["pitch"], high = np.percentile(pitch, [10, 50, 90])
+        low, found["pitch"], high = np.percentile(pitch[pitch > np.median(pitch) - _CREAK], [10, 50, 90])
         found["pitch_range"] = high - low
     found["loudness"] = 10 * np.log10(np.mean(10 ** (in_speech(*loudness_track(clip.audio, clip.rate)) / 10)))
     if words := spoken_words(clip.text or ""):
