@@ -70,7 +70,9 @@ class StepClock:
 
 def ours(lm: Any, prompt: list[int], vectors: torch.Tensor, frames: int) -> float:
     shared = Prompt(tuple(prompt), tuple(range(len(prompt))))
-    requests = [Request(shared, seed, frames, frames, Push({LAYER: vector})) for seed, vector in enumerate(vectors)]
+    requests = [
+        Request(shared, seed, frames, frames, Push({LAYER: vector})) for seed, vector in enumerate(vectors)
+    ]
     clock = StepClock(lm)
     made = list(generate(lm, LAYOUT, requests, SAMPLING, batch_size=len(requests)))
     assert all(len(generation.tokens) == frames * LAYOUT.size for _, generation in made)
@@ -121,11 +123,17 @@ def main() -> None:
         fast, slow = (batch / loop(lm, prompt, vectors, options.frames) for loop in (ours, stock))
         rows.append({"batch": batch, "interp": fast, "transformers": slow, "ratio": fast / slow})
         if not options.json:
-            print(f"{batch:3} rows: {fast:.1f} tokens/s against {slow:.1f}, {fast / slow:.2f} times", flush=True)
+            print(
+                f"{batch:3} rows: {fast:.1f} tokens/s against {slow:.1f}, {fast / slow:.2f} times", flush=True
+            )
     if options.json:
         meta = {"model": "random weights in Orpheus's shape", "dtype": "bfloat16", "unit": "tokens/s"}
         meta |= {"device": str(device), "machine": platform.machine(), "threads": torch.get_num_threads()}
-        meta |= {"context": options.context, "torch": torch.__version__, "transformers": transformers.__version__}
+        meta |= {
+            "context": options.context,
+            "torch": torch.__version__,
+            "transformers": transformers.__version__,
+        }
         print(json.dumps({"meta": meta, "rows": rows}))
 
 

@@ -1,4 +1,4 @@
-"""Time a Lyre sweep beside the same sweep as a plain loop over transformers, the codec, the judge and Whisper.
+"""Time a Lyre sweep beside a plain loop over transformers, the codec, the judge and Whisper.
 
 Both sides start with the models loaded and the direction found, and make the same conditions for the same
 sentences. The plain loop is given the frame grammar, so that its clips are as long. Ours also writes its run
@@ -48,9 +48,13 @@ def plain_clip(speaker: Speaker, text: str, push: Push | None) -> Clip:
             top_k=sampling.top_k,
             max_new_tokens=speaker.request(text, None, 0).cap * layout.size,
             eos_token_id=layout.stop,
-            prefix_allowed_tokens_fn=lambda _, ids: layout.allowed((len(ids) - len(prompt.ids)) % layout.size),
+            prefix_allowed_tokens_fn=lambda _, ids: layout.allowed(
+                (len(ids) - len(prompt.ids)) % layout.size
+            ),
         )
-    return speaker.clip(Generation(tuple(output[0, len(prompt.ids) :].tolist()), "end"), text, speaker.voices[0], 0)
+    return speaker.clip(
+        Generation(tuple(output[0, len(prompt.ids) :].tolist()), "end"), text, speaker.voices[0], 0
+    )
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -70,7 +74,9 @@ def main() -> None:
     judge, recogniser = load_judge(None, "cpu"), load_recogniser(None, "cpu")
     whisper: WhisperModel = recogniser.model
     doses = [Dose((LAYER,), (scale,)) for scale in options.scales]
-    takes = plan([Target("sad", speaker, speaker.sampling)], doses, texts, speaker.voices, [0], CONTROLS, False)
+    takes = plan(
+        [Target("sad", speaker, speaker.sampling)], doses, texts, speaker.voices, [0], CONTROLS, False
+    )
     pushes = [take.push() for take in takes]
     reference = reference_clips(speaker, speaker.voices[0])
     speaker.speak("Ready.")
@@ -89,7 +95,11 @@ def main() -> None:
     slow = seconds(plain)
     row = {"clips": len(takes), "interp": fast, "plain": slow, "ratio": slow / fast}
     if options.json:
-        print(json.dumps({"meta": speaker.meta | {"unit": "s", "threads": torch.get_num_threads()}, "rows": [row]}))
+        print(
+            json.dumps(
+                {"meta": speaker.meta | {"unit": "s", "threads": torch.get_num_threads()}, "rows": [row]}
+            )
+        )
     else:
         print("{clips} clips: {interp:.1f} s against {plain:.1f} s, {ratio:.2f} times".format(**row))
 

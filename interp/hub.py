@@ -29,7 +29,7 @@ def fetch(name: str | Path, files: Sequence[str] = TRANSFORMERS_FILES) -> Checkp
         return Checkpoint(str(name), folder, digest([str(folder.resolve()), stamps]))
 
     from huggingface_hub import snapshot_download
-    from huggingface_hub.errors import HFValidationError, HfHubHTTPError, LocalEntryNotFoundError
+    from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
 
     try:
         folder = Path(snapshot_download(str(name), allow_patterns=list(files), tqdm_class=Bar))

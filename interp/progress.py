@@ -14,7 +14,9 @@ class Bar(tqdm):
         super().__init__(*args, **options | {"delay": 2, "mininterval": 1, "leave": False})
 
     def refresh(self, *args: Any, **options: Any) -> None:
-        if not self.disable and self.format_dict["elapsed"] >= self.delay:  # a new label would show it at once
+        if (
+            not self.disable and self.format_dict["elapsed"] >= self.delay
+        ):  # a new label would show it at once
             super().refresh(*args, **options)
 
 

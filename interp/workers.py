@@ -24,7 +24,7 @@ def spread(
 
     `ray` is a cluster's address, or True for the Ray that this process has joined, else a new local one.
     Each worker unpickles its own model, and has a GPU if the cluster has any, else one core. A killed worker
-    is restarted and its chunk done again. Results come back here, so workers need no shared disk.
+    is restarted and its chunk done again.
     """
     if not ray or not items:
         yield from work(model, items)
@@ -40,6 +40,12 @@ def spread(
             pool = library.util.ActorPool(workers)
             for results in pool.map_unordered(lambda worker, part: worker.run.remote(part), chunks):
                 yield from results
+        except library.exceptions.RayTaskError as error:
+            raise error.cause from error
+        except library.exceptions.RayActorError as error:
+            raise InterpError(
+                "A Ray worker kept dying; check its memory, and run the command again."
+            ) from error
         finally:
             for worker in workers:
                 library.kill(worker)

@@ -61,12 +61,17 @@ def write_orpheus(folder, tiny=True, seed=0):
     config = ORPHEUS | (TINY if tiny else {})
     (folder / "config.json").write_text(json.dumps(config))
     with torch.device("meta"):
-        shapes = {name: w.shape for name, w in LlamaForCausalLM(LlamaConfig.from_pretrained(folder)).state_dict().items()}
+        shapes = {
+            name: w.shape
+            for name, w in LlamaForCausalLM(LlamaConfig.from_pretrained(folder)).state_dict().items()
+        }
 
     def weight(name):
         shape = shapes[name]
         tied = name.replace("lm_head", "model.embed_tokens")
-        values = torch.randn(shape, generator=torch.Generator().manual_seed(seed * 1000 + list(shapes).index(tied)))
+        values = torch.randn(
+            shape, generator=torch.Generator().manual_seed(seed * 1000 + list(shapes).index(tied))
+        )
         if len(shape) == 1:
             return 1 + values / 10
         if "embed" in tied:
@@ -81,7 +86,11 @@ def write_orpheus(folder, tiny=True, seed=0):
         index |= dict.fromkeys(part, file)
     (folder / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": index}))
     tokenizer().save(str(folder / "tokenizer.json"))
-    roles = {"tokenizer_class": "PreTrainedTokenizerFast", "bos_token": "<|begin_of_text|>", "eos_token": "<|eot_id|>"}
+    roles = {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        "bos_token": "<|begin_of_text|>",
+        "eos_token": "<|eot_id|>",
+    }
     (folder / "tokenizer_config.json").write_text(json.dumps(roles))
 
     codec = SNAC_24KHZ | ({"encoder_dim": 2, "decoder_dim": 32} if tiny else {})
@@ -101,7 +110,9 @@ def tokenizer():
     special[0], special[9] = "<|begin_of_text|>", "<|eot_id|>"
     made.add_special_tokens(special)
     made.add_tokens([f"<custom_token_{n}>" for n in range(28683)])
-    made.post_processor = processors.TemplateProcessing("<|begin_of_text|> $A", special_tokens=[(special[0], 128000)])
+    made.post_processor = processors.TemplateProcessing(
+        "<|begin_of_text|> $A", special_tokens=[(special[0], 128000)]
+    )
     return made
 
 

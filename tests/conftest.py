@@ -33,7 +33,11 @@ def lyre():
 @pytest.fixture(scope="session")
 def speech(lyre):
     """Real speech, with its text."""
-    texts = ["The kitchen is on the ground floor.", "We walked to the station after dinner.", "He has two brothers."]
+    texts = [
+        "The kitchen is on the ground floor.",
+        "We walked to the station after dinner.",
+        "He has two brothers.",
+    ]
     return lyre.speak(texts)
 
 
@@ -49,3 +53,12 @@ def command(monkeypatch, capsys):
         return stopped.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def ray_cluster():
+    """A local Ray with room for two workers."""
+    ray = pytest.importorskip("ray")
+    ray.init("local", num_cpus=2, num_gpus=0, include_dashboard=False, _node_ip_address="127.0.0.1")
+    yield
+    ray.shutdown()

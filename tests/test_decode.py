@@ -20,7 +20,9 @@ def push(model, layer, size, seed=0):
 
 
 def tokens(model, texts, pushes, sampling=SHORT, seed=0, **options):
-    requests = [model.request(text, None, seed, each, sampling) for text, each in zip(texts, pushes, strict=True)]
+    requests = [
+        model.request(text, None, seed, each, sampling) for text, each in zip(texts, pushes, strict=True)
+    ]
     made = dict(model.generate(requests, sampling, **options))
     return [made[index] for index in range(len(texts))]
 
@@ -42,7 +44,9 @@ def stock_options(model, text, sampling):
 
 
 def new_tokens(model, text, output):
-    return tuple(token for token in output[0, len(model.prompt(text).ids) :].tolist() if token != model.layout.stop)
+    return tuple(
+        token for token in output[0, len(model.prompt(text).ids) :].tolist() if token != model.layout.stop
+    )
 
 
 @pytest.mark.parametrize(
@@ -64,7 +68,8 @@ def test_greedy_tokens_equal_transformers(request, name, layer, size, grammar):
 
     with (model.blocks[layer - 1] if layer else model.lm.model.embed_tokens).register_forward_hook(add):
         expected = [
-            new_tokens(model, text, model.lm.generate(**stock_options(model, text, sampling))) for text in TEXTS[:2]
+            new_tokens(model, text, model.lm.generate(**stock_options(model, text, sampling)))
+            for text in TEXTS[:2]
         ]
     made = tokens(model, TEXTS[:2] * 2, [steer, steer, None, None], sampling)
     assert [each.tokens for each in made[:2]] == expected
@@ -75,7 +80,9 @@ def test_greedy_tokens_equal_nnsight(orpheus, orpheus_folder):
     sampling, steer = replace(SHORT, temperature=0), push(orpheus, 2, 4, seed=1)
     ours = tokens(orpheus, TEXTS[:1], [steer], sampling)[0].tokens
     assert len(ours) >= 14
-    wrapped = nnsight.TransformersModel(str(orpheus_folder), task="text-generation", device="cpu", dispatch=True)
+    wrapped = nnsight.TransformersModel(
+        str(orpheus_folder), task="text-generation", device="cpu", dispatch=True
+    )
     options = stock_options(orpheus, TEXTS[0], sampling) | {"max_new_tokens": len(ours)}
     with wrapped.generate(**options) as tracer:
         for _ in tracer.iter[: len(ours)]:
@@ -87,7 +94,12 @@ def test_greedy_tokens_equal_nnsight(orpheus, orpheus_folder):
 @pytest.mark.parametrize(("name", "size"), [("orpheus", 3), ("lyre", 1000)])
 def test_a_clip_does_not_depend_on_its_batch_mates(request, name, size):
     model = request.getfixturevalue(name)
-    pushes = [push(model, 1, size), None, push(model, 3, -size, 1), push(model, 2, size, 2) + push(model, 4, size)]
+    pushes = [
+        push(model, 1, size),
+        None,
+        push(model, 3, -size, 1),
+        push(model, 2, size, 2) + push(model, 4, size),
+    ]
     sampling = replace(model.sampling, max_seconds=1)
     alone = tokens(model, TEXTS, pushes, sampling, batch_size=1)
     assert len({len(each.tokens) for each in alone}) > 1
@@ -155,7 +167,9 @@ def test_sampling_has_the_distribution_of_transformers():
     ):
         expected = rule(earlier, expected)
     draws, seen = 5000, torch.zeros(1, 200, dtype=torch.bool).scatter(1, earlier, True)
-    counts = sample(logits.expand(draws, -1), seen, torch.arange(draws) / draws, Sampling()).bincount(minlength=200)
+    counts = sample(logits.expand(draws, -1), seen, torch.arange(draws) / draws, Sampling()).bincount(
+        minlength=200
+    )
     assert torch.equal(counts > 0, expected[0].isfinite())
     torch.testing.assert_close(counts / draws, expected[0].softmax(0), atol=2 / draws, rtol=0)
 

@@ -62,14 +62,18 @@ def test_a_direction_is_the_difference_of_clip_means_over_speech(orpheus, monkey
         seen = []
         for clip in orpheus.speak(texts, seed=3, sampling=SHORT):
             if len(clip.tokens) > 7:
-                hidden = orpheus.lm.model(**orpheus.inputs(orpheus.prompt(clip.text), clip.tokens), output_hidden_states=True)
+                hidden = orpheus.lm.model(
+                    **orpheus.inputs(orpheus.prompt(clip.text), clip.tokens), output_hidden_states=True
+                )
                 seen.append(hidden.hidden_states[2][0, 6 - len(clip.tokens) : -1])
         return seen
 
     emotional, flat = states(OWN["texts"]), states(OWN["flat_texts"])
     means = [torch.stack([clip.mean(0) for clip in clips]).mean(0) for clips in (emotional, flat)]
     torch.testing.assert_close(found.vectors[2], means[0] - means[1], atol=1e-4, rtol=1e-4)
-    assert float(found.norms[2]) == pytest.approx(np.mean([clip.norm(dim=1).mean() for clip in flat]), rel=1e-4)
+    assert float(found.norms[2]) == pytest.approx(
+        np.mean([clip.norm(dim=1).mean() for clip in flat]), rel=1e-4
+    )
 
 
 def test_the_cache_is_keyed_on_all_that_made_it(orpheus, orpheus_folder, tmp_path):
@@ -78,7 +82,12 @@ def test_the_cache_is_keyed_on_all_that_made_it(orpheus, orpheus_folder, tmp_pat
     assert interp.find_direction(again, "woe", **OWN).identity == first.identity
     assert "lm" not in vars(again)
 
-    changes = [{"seed": 1}, {"voice": "leo"}, {"sampling": replace(SHORT, top_k=2)}, {"texts": ["Woe is me."]}]
+    changes = [
+        {"seed": 1},
+        {"voice": "leo"},
+        {"sampling": replace(SHORT, top_k=2)},
+        {"texts": ["Woe is me."]},
+    ]
     others = [interp.find_direction(orpheus, "woe", **(OWN | change)) for change in changes]
     others.append(interp.find_direction(interp.load(orpheus_folder, "cpu"), "woe", **OWN))
     retrained = interp.load(write_orpheus(tmp_path / "other", seed=1), "cpu", "float32")
@@ -116,7 +125,11 @@ def test_files(tmp_path):
     made_up().save(tmp_path / "sad.safetensors")
     for path in (tmp_path / "sad.safetensors", Path(__file__).parent / "samples" / "direction-1.safetensors"):
         loaded = Direction.load(path)
-        assert (loaded.meta, loaded.norms.tolist(), loaded.vectors.shape) == (made_up().meta, [1, 2, 3, 4, 5], (5, 8))
+        assert (loaded.meta, loaded.norms.tolist(), loaded.vectors.shape) == (
+            made_up().meta,
+            [1, 2, 3, 4, 5],
+            (5, 8),
+        )
     (tmp_path / "cut").write_bytes((tmp_path / "sad.safetensors").read_bytes()[:-9])
     with pytest.raises(InterpError, match="can't be read"):
         Direction.load(tmp_path / "cut")
@@ -151,11 +164,23 @@ def test_export_builds_the_dose_in(command, tmp_path):
 def test_llama_cpp_adds_the_vector_at_the_same_layer(tmp_path):
     torch.manual_seed(0)
     shape = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 4, "num_attention_heads": 2}
-    lm = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=259, initializer_range=0.1, **shape))
+    lm = transformers.LlamaForCausalLM(
+        transformers.LlamaConfig(vocab_size=259, initializer_range=0.1, **shape)
+    )
     write_gguf(lm, tmp_path / "model.gguf")
     push = made_up(width=64).at(2, 1.0)
     interp.export_gguf(push, tmp_path / "push.gguf")
-    arguments = ["-m", "model.gguf", "--control-vector", "push.gguf", "-p", "hello", "--save-logits", "-t", "1"]
+    arguments = [
+        "-m",
+        "model.gguf",
+        "--control-vector",
+        "push.gguf",
+        "-p",
+        "hello",
+        "--save-logits",
+        "-t",
+        "1",
+    ]
     subprocess.run(["llama-debug", *arguments], cwd=tmp_path, check=True, capture_output=True)
     theirs = np.fromfile(tmp_path / "data" / "llamacpp-model.bin", np.float32)
     ids = torch.tensor(np.fromfile(tmp_path / "data" / "llamacpp-model-tokens.bin", np.int32))[None]
@@ -180,7 +205,9 @@ def write_gguf(lm, path):
     writer.add_token_list(["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))])
     writer.add_token_types([2, 3, 3, *[6] * 256])
     for name, weight in lm.state_dict().items():
-        if "q_proj" in name or "k_proj" in name:  # llama.cpp keeps the two halves of a rotary pair side by side
+        if (
+            "q_proj" in name or "k_proj" in name
+        ):  # llama.cpp keeps the two halves of a rotary pair side by side
             weight = weight.view(2, 2, 16, 64).transpose(1, 2).reshape(64, 64)
         writer.add_tensor(names.get_name(name, (".weight",)), weight.numpy())
     writer.write_header_to_file()

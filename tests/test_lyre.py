@@ -26,7 +26,10 @@ def melody(lyre, text):
     [
         ("Dr. Zoë’s 3rd <sigh> café", "doctor zoe's third cafe"),
         ("$12.50, 4% & -2.05", "twelve dollars fifty cents four percent and minus two point zero five"),
-        ("1984 2007 1,200 007", "nineteen eighty four two thousand seven one thousand two hundred zero zero seven"),
+        (
+            "1984 2007 1,200 007",
+            "nineteen eighty four two thousand seven one thousand two hundred zero zero seven",
+        ),
         ("at 9:05 or 10:00 🙂", "at nine oh five or ten o'clock"),
     ],
 )
@@ -35,7 +38,11 @@ def test_text_as_it_is_said(written, said):
 
 
 def test_sentences_and_pronunciation():
-    assert split_sentences('Mr. J. Lee left. "Why?" she asked. Go!') == ["Mr. J. Lee left.", '"Why?" she asked.', "Go!"]
+    assert split_sentences('Mr. J. Lee left. "Why?" she asked. Go!') == [
+        "Mr. J. Lee left.",
+        '"Why?" she asked.',
+        "Go!",
+    ]
     assert pronounce("banana") == ("B", "AH0", "N", "AE1", "N", "AH0")
     assert pronounce("blick's") == ("B", "L", "IH1", "K", "S")
     assert pronounce("zorf") == ("Z", "AO1", "R", "F")
@@ -105,7 +112,10 @@ def test_speak_and_direction_alone(command, tmp_path):
         (["steer", "--top-p", "0"], "top-p must be"),
         (["steer", "--text", "🙂"], "nothing that Lyre can say"),
         (["steer", "--text-file", "missing.txt"], "missing.txt"),
-        (["sweep", "--layers", "0-30", "--scales", ",".join(map(str, range(99))), "--seeds", "0,1"], "This grid has"),
+        (
+            ["sweep", "--layers", "0-30", "--scales", ",".join(map(str, range(99))), "--seeds", "0,1"],
+            "This grid has",
+        ),
         (["speak"], "nothing to speak"),
     ],
 )

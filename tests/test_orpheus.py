@@ -22,7 +22,20 @@ HIGHEST = [132361, 136457, 140553, 144649, 148745, 152841, 156937]
 
 def test_prompt_is_the_training_prefix(orpheus):
     space, h, i = 220, 39, 72
-    assert orpheus.prompt("Hi").ids == (128259, 128000, 83, 5169, 25, space, h, i, 128009, 128260, 128261, 128257)
+    assert orpheus.prompt("Hi").ids == (
+        128259,
+        128000,
+        83,
+        5169,
+        25,
+        space,
+        h,
+        i,
+        128009,
+        128260,
+        128261,
+        128257,
+    )
     assert LAYOUT.stop == 128258
 
 
@@ -80,8 +93,16 @@ def test_sound_is_snacs_own_and_leaves_the_global_generator_alone(orpheus, orphe
 
 def test_encoding_drops_repeated_frames_and_keeps_source_times(orpheus, monkeypatch):
     clip = interp.Clip(np.random.default_rng(0).normal(0, 0.3, 4 * 2048).astype("float32"), 24000)
-    coarse, middle, fine = (level[0] for level in orpheus._codec.model.encode(torch.tensor(clip.audio)[None, None]))
-    assert orpheus._codec.encode(clip.audio)[1].tolist() == [coarse[1], middle[2], *fine[4:6], middle[3], *fine[6:8]]
+    coarse, middle, fine = (
+        level[0] for level in orpheus._codec.model.encode(torch.tensor(clip.audio)[None, None])
+    )
+    assert orpheus._codec.encode(clip.audio)[1].tolist() == [
+        coarse[1],
+        middle[2],
+        *fine[4:6],
+        middle[3],
+        *fine[6:8],
+    ]
 
     codes = np.array([[5] * 7, [5, 1, 1, 1, 1, 1, 1], [6] * 7, [5] * 7])
     monkeypatch.setattr(orpheus._codec, "encode", lambda audio: codes)

@@ -42,7 +42,8 @@ def test_probe_finds_what_is_audible_and_nothing_else(store, command):
     assert (rows.p["luck"] > 0.05).all() and (rows.accuracy > rows.floor + 0.2)["emotion"].all()
     assert meta["targets"]["luck"]["groups"] == 6 and meta["revision"] == store.meta["revision"]
     assert all(
-        (Path(meta["out"]) / name).stat().st_size for name in ("curve.svg", "curve.png", "result.json")
+        (Path(meta["out"]) / name).stat().st_size
+        for name in ("curve.svg", "curve.png", "result.json", "report.html")
     )
 
 

@@ -128,3 +128,9 @@ def test_a_store_of_format_1_still_opens_and_a_newer_one_is_refused(tmp_path):
     header.write_text(header.read_text().replace('"store_format": 1', '"store_format": 2'))
     with pytest.raises(InterpError, match="newer"):
         Store(folder)
+
+
+def test_ray_workers_write_the_same_store(ray_cluster, model, manifest, tmp_path):
+    here, spread = (interp.capture(model, manifest, tmp_path / str(ray), ray=ray) for ray in (False, True))
+    pd.testing.assert_frame_equal(here.frames, spread.frames)
+    np.testing.assert_allclose(here.layer(3)[:], spread.layer(3)[:], atol=1e-3)

@@ -21,7 +21,13 @@ from interp.runs import open_run
 from interp.studies.dosing import measuring
 
 TEXTS = ["One.", "=Two <script>alert(1)</script> more.", "Three is a crowd."]
-GRID = {"emotions": "sad", "layers": [2], "scales": [0.5, 1], "texts": TEXTS, "sampling": Sampling(max_seconds=0.25)}
+GRID = {
+    "emotions": "sad",
+    "layers": [2],
+    "scales": [0.5, 1],
+    "texts": TEXTS,
+    "sampling": Sampling(max_seconds=0.25),
+}
 pytestmark = pytest.mark.filterwarnings("ignore:.*was not trained on the tag")
 
 
@@ -45,7 +51,11 @@ def heard():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(measuring, "load_judge", judge)
-        patch.setattr(measuring, "load_recogniser", lambda *_: SimpleNamespace(name="w", revision="1", word_errors=word_errors))
+        patch.setattr(
+            measuring,
+            "load_recogniser",
+            lambda *_: SimpleNamespace(name="w", revision="1", word_errors=word_errors),
+        )
         yield counts
 
 
@@ -71,7 +81,10 @@ def assert_same(folder, unbroken):
 
 def test_each_dose_comes_with_both_controls(unbroken):
     result = json.loads((unbroken / "result.json").read_text())
-    assert [row["condition"] for row in result["rows"]] == ["baseline", *["steered", "random", "shuffled"] * 2]
+    assert [row["condition"] for row in result["rows"]] == [
+        "baseline",
+        *["steered", "random", "shuffled"] * 2,
+    ]
     assert {row["clips"] for row in result["rows"]} == {3}
     assert result["rows"][1]["verdict"] == "too few sentences"
     assert result["rows"][0]["cut_off"] > 0
@@ -98,8 +111,13 @@ def test_voices_seeds_mixes_ramps_and_prompting(orpheus, tmp_path):
     grid = GRID | {"emotions": "sad-0.5*happy", "layers": "1+3", "scales": "-0.5,0..1", "texts": TEXTS[2:]}
     result = interp.sweep(orpheus, **grid, voices=["tara", "Leo"], seeds=[0, 1], prompting=True, out=tmp_path)
     assert set(result.clips) == {4}
-    assert result.query("condition == 'steered'")[["layers", "scales"]].to_numpy().tolist() == [["1+3", "-0.5"], ["1+3", "0..1"]]
-    assert set(pd.read_parquet(tmp_path / "clips.parquet").query("condition == 'prompted'").text) == {"Sadly, three is a crowd."}
+    assert result.query("condition == 'steered'")[["layers", "scales"]].to_numpy().tolist() == [
+        ["1+3", "-0.5"],
+        ["1+3", "0..1"],
+    ]
+    assert set(pd.read_parquet(tmp_path / "clips.parquet").query("condition == 'prompted'").text) == {
+        "Sadly, three is a crowd."
+    }
 
 
 def test_other_settings_other_files_and_a_second_writer_are_refused(orpheus, unbroken, tmp_path):
@@ -137,11 +155,19 @@ def test_resumes_after_a_full_disk_or_ctrl_c(orpheus, unbroken, tmp_path, monkey
 
 
 def test_a_toml_sweep_resumes_after_sigkill(orpheus_folder, unbroken, tmp_path, command):
-    settings = {"model": str(orpheus_folder), "dtype": "float32", "device": "cpu", "layers": 2, "scales": [0.5, 1]}
+    settings = {
+        "model": str(orpheus_folder),
+        "dtype": "float32",
+        "device": "cpu",
+        "layers": 2,
+        "scales": [0.5, 1],
+    }
     settings |= {"text": TEXTS, "max_seconds": 0.25, "out": "run", "batch-size": 1}
     file, folder = tmp_path / "sweep.toml", tmp_path / "run"
     file.write_text("\n".join(f"{key} = {json.dumps(value)}" for key, value in settings.items()))
-    with subprocess.Popen([sys.executable, "-m", "interp", "sweep", file], stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        [sys.executable, "-m", "interp", "sweep", file], stderr=subprocess.DEVNULL
+    ) as process:
         while len(audio(folder)) < 4 and process.poll() is None:
             time.sleep(0.01)
         process.kill()
@@ -153,8 +179,9 @@ def test_a_toml_sweep_resumes_after_sigkill(orpheus_folder, unbroken, tmp_path, 
     assert_same(folder, unbroken)
 
 
-def test_two_ray_workers_give_the_same_run_though_one_is_killed(orpheus, unbroken, tmp_path, monkeypatch):
-    ray = pytest.importorskip("ray")
+def test_two_ray_workers_give_the_same_run_though_one_is_killed(
+    ray_cluster, orpheus, unbroken, tmp_path, monkeypatch
+):
     from interp.studies.dosing import making
 
     speak, marker = making._speak, tmp_path / ".killed"
@@ -168,11 +195,7 @@ def test_two_ray_workers_give_the_same_run_though_one_is_killed(orpheus, unbroke
             yield made
 
     monkeypatch.setattr(making, "_speak", dies_once)
-    ray.init("local", num_cpus=2, num_gpus=0, include_dashboard=False, _node_ip_address="127.0.0.1")
-    try:
-        interp.sweep(orpheus, **GRID, out=tmp_path, ray=True)
-    finally:
-        ray.shutdown()
+    interp.sweep(orpheus, **GRID, out=tmp_path, ray=True)
     assert len(list(tmp_path.glob(".worker-*"))) >= 3
     assert_same(tmp_path, unbroken)
 
@@ -196,10 +219,15 @@ def test_the_page_works_alone_in_a_browser(unbroken, tmp_path):
     (tmp_path / "page.html").write_text(page + check)
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
     flags += " --disable-component-update --disable-sync --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
-    words = ["chromium", *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "page.html").as_uri()]
+    words = [
+        "chromium",
+        *flags.split(),
+        f"--user-data-dir={tmp_path / 'profile'}",
+        (tmp_path / "page.html").as_uri(),
+    ]
     dom = subprocess.run(words, capture_output=True, text=True, check=True).stdout
     assert dom.count(">Play</button>") == 12
-    assert "<mark class=\"\">crowd.</mark>" in dom
+    assert '<mark class="">crowd.</mark>' in dom
     assert "&lt;script&gt;alert(1)&lt;/script&gt;" in dom
     assert 'data-plays="probably" data-pictures="2"' in dom
 

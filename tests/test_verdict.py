@@ -29,7 +29,9 @@ def test_the_first_verdict_that_applies(shifts, controls, wer_rise, scale, expec
     assert verdict(shifts, controls, wer_rise, scale) == expected
 
 
-@pytest.mark.parametrize(("sentences", "cells", "damage"), [(6, 1, 0), (12, 1, 0), (12, 1, 0.3), (12, 10, 0.3)])
+@pytest.mark.parametrize(
+    ("sentences", "cells", "damage"), [(6, 1, 0), (12, 1, 0), (12, 1, 0.3), (12, 10, 0.3)]
+)
 def test_no_effect_is_seldom_called_steered(sentences, cells, damage):
     """Skewed scores, as a judge's are. With `damage`, any push raises them, the random one too."""
     rng = np.random.default_rng(0)
@@ -48,10 +50,25 @@ def simulated(effect, judge="a"):
     cells = [("baseline", 0), *product(["steered", "random"], [0.1, 0.5, 2])]
     for (condition, scale), sentence, seed in product(cells, range(12), range(2)):
         dose = {"layer": 3, "layers": "3", "scales": str(scale)} if scale else {"layers": "", "scales": ""}
-        score = sentence / 50 + rng.normal(0, 0.01) + (effect(scale, sentence) if condition == "steered" else 0)
-        rows.append({"condition": condition, "scale": scale, "sentence": sentence, "seed": seed, "score": score, **dose})
-    clips = pd.DataFrame(rows).assign(judge=judge, emotion="sad", voice="v", failed=False, stop="end", invalid_frames=0)
-    return clips.assign(wer=(clips.scale == 2) * 0.5, pitch=clips.scale, pitch_range=1.0, rate=np.nan, loudness=0.0)
+        score = (
+            sentence / 50 + rng.normal(0, 0.01) + (effect(scale, sentence) if condition == "steered" else 0)
+        )
+        rows.append(
+            {
+                "condition": condition,
+                "scale": scale,
+                "sentence": sentence,
+                "seed": seed,
+                "score": score,
+                **dose,
+            }
+        )
+    clips = pd.DataFrame(rows).assign(
+        judge=judge, emotion="sad", voice="v", failed=False, stop="end", invalid_frames=0
+    )
+    return clips.assign(
+        wer=(clips.scale == 2) * 0.5, pitch=clips.scale, pitch_range=1.0, rate=np.nan, loudness=0.0
+    )
 
 
 def test_the_shift_is_paired_over_sentences_and_corrected_over_cells():

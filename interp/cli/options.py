@@ -1,9 +1,13 @@
-"""Options that mean the same in every command."""
+"""Options that mean the same in every command, and the helpers that act on them."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Model = Annotated[
     str | None,
@@ -16,5 +20,23 @@ Dtype = Annotated[Literal["float32", "bfloat16"] | None, Option(help="Default: t
 Json = Annotated[bool, Option("--json", help="Print only JSON, with the keys meta and rows.")]
 Judges = Annotated[list[str] | None, Option("--judge", help="Judge file, hub id or folder. Repeatable.")]
 Ray = Annotated[
-    str | None, Option(help="Spread the work over the Ray cluster at ADDRESS, or a local one.", metavar="[ADDRESS]")
+    str | None,
+    Option(help="Spread the work over the Ray cluster at ADDRESS, or a local one.", metavar="[ADDRESS]"),
 ]
+Layer = Annotated[int, Option(help="Push the residual stream after this many blocks.")]
+Scale = Annotated[float, Option(help="The push, as a share of the state's norm at that layer.")]
+Text = Annotated[list[str] | None, Option("--text", help="A text to speak. Repeatable.")]
+TextFile = Annotated[Path | None, Option(help="Texts in UTF-8, one a line.")]
+Voice = Annotated[str | None, Option(help="Default: the model's first.")]
+
+
+def read_texts(given: list[str] | None, file: Path | None) -> list[str] | None:
+    from interp.steering.sentences import read_sentences, tidy
+
+    return tidy([*(given or []), *(read_sentences(file) if file else [])]) if given or file else None
+
+
+def show(result: "DataFrame", as_json: bool, plainly: Callable[["DataFrame"], None]) -> None:
+    from interp.report.terminal import print_json
+
+    (print_json if as_json else plainly)(result)

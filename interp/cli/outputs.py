@@ -9,7 +9,9 @@ from interp.cli import options
 from interp.errors import InterpError
 
 
-def report(folder: Annotated[Path, Argument(help="A finished run's folder.")], as_json: options.Json = False) -> None:
+def report(
+    folder: Annotated[Path, Argument(help="A finished run's folder.")], as_json: options.Json = False
+) -> None:
     """Write a run's HTML page, which works offline."""
     from interp.report.page import write_report
 

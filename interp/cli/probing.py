@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Context, Option
 
 from interp.cli import options
-from interp.cli.steering import Layer, Scale, Text, TextFile, Voice, _show, _texts
+from interp.cli.options import Layer, Scale, Text, TextFile, Voice, read_texts, show
 from interp.errors import InterpError
 
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ def capture(
     scale: Scale = 0.25,
     seed: options.Seed = 0,
     int8: Int8 = False,
+    ray: options.Ray = None,
     device: options.Device = None,
     dtype: options.Dtype = None,
     as_json: options.Json = False,
@@ -56,7 +57,7 @@ def capture(
     from interp.report.terminal import print_table
     from interp.studies.capture import summary
 
-    _show(summary(_capture(context.params, layers)), as_json, print_table)
+    show(summary(_capture(context.params, layers)), as_json, print_table)
 
 
 def probe(
@@ -110,7 +111,7 @@ def probe(
         store, out = _capture(context.params, layers and f"0,{layers}", asked).folder, None
     given = {name: context.params[name] for name in _QUESTION}
     result = probe(str(store), targets, group, split=split, classes=classes or None, out=out, **given)
-    _show(result, as_json, print_probe)
+    show(result, as_json, print_probe)
 
 
 def separability(
@@ -136,7 +137,7 @@ def separability(
 
     given = {name: context.params[name] for name in _QUESTION}
     result = separability(store, target, group, erase=erase, classes=classes or None, out=out, **given)
-    _show(result, as_json, print_separability)
+    show(result, as_json, print_separability)
 
 
 def _capture(given: dict[str, Any], layers: str | None, questions: Any = ()) -> "Store":
@@ -145,7 +146,7 @@ def _capture(given: dict[str, Any], layers: str | None, questions: Any = ()) -> 
     from interp.steering.targets import Target
     from interp.studies.capture import capture, source_table
 
-    texts, push = _texts(given["text"], given["text_file"]), None
+    texts, push = read_texts(given["text"], given["text_file"]), None
     model = load(given["model"], given["device"], given["dtype"])
     table = source_table(model, given["source"], texts)
     for question in questions:
@@ -158,4 +159,6 @@ def _capture(given: dict[str, Any], layers: str | None, questions: Any = ()) -> 
         )
         push = direction.at(given["layer"], given["scale"])
     passed = {name: given[name] for name in ("out", "slot", "voice", "seed", "int8")}
-    return capture(model, given["source"], texts=texts, layers=layers, steer=push, **passed)
+    return capture(
+        model, given["source"], texts=texts, layers=layers, steer=push, ray=given.get("ray"), **passed
+    )

@@ -2,7 +2,6 @@
 
 import sys
 import tomllib
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,28 +9,26 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Context, Option
 
 from interp.cli import options
+from interp.cli.options import Layer, Scale, Text, TextFile, Voice, read_texts, show
 from interp.errors import InterpError
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
-
     from interp.models.sampling import Sampling
     from interp.models.speaker import Speaker
 
 _EMOTION = "An emotion, a mix such as sad+0.5*fear, or a direction file."
-Layer = Annotated[int, Option(help="Push the residual stream after this many blocks.")]
-Scale = Annotated[float, Option(help="The push, as a share of the state's norm at that layer.")]
-Text = Annotated[list[str] | None, Option("--text", help="A text to speak. Repeatable.")]
-TextFile = Annotated[Path | None, Option(help="Texts in UTF-8, one a line.")]
-Voice = Annotated[str | None, Option(help="Default: the model's first.")]
 Temperature = Annotated[float | None, Option(help="0 is greedy. Default: 0.6.")]
 TopP = Annotated[float | None, Option(help="Default: 0.95.")]
 TopK = Annotated[int | None, Option(help="0 is no limit. Default: 50.")]
 Penalty = Annotated[float | None, Option(help="Default: 1.1 for Orpheus, 1 for Lyre.")]
 Grammar = Annotated[bool, Option(help="Sample only the tokens that the frame's slot allows.")]
-MaxSeconds = Annotated[float | None, Option(help="Cap each clip's frames at about this. Default: by its text.")]
+MaxSeconds = Annotated[
+    float | None, Option(help="Cap each clip's frames at about this. Default: by its text.")
+]
 BatchSize = Annotated[int | None, Option(help="Clips made at once. Default: what memory allows.", min=1)]
-Whisper = Annotated[str | None, Option(help="Hub id or folder. Default: base on a CPU, large-v3-turbo on a GPU.")]
+Whisper = Annotated[
+    str | None, Option(help="Hub id or folder. Default: base on a CPU, large-v3-turbo on a GPU.")
+]
 Similarity = Annotated[bool, Option("--similarity", help="Measure whether the voice stays the same person.")]
 
 
@@ -64,7 +61,7 @@ def steer(
     from interp.report.steering import print_steering
     from interp.studies.steer import steer
 
-    texts = _texts(text, text_file)
+    texts = read_texts(text, text_file)
     speaker, sampling = _speaker(context.params)
     result = steer(
         speaker,
@@ -81,7 +78,7 @@ def steer(
         out=out,
         batch_size=batch_size,
     )
-    _show(result, as_json, print_steering)
+    show(result, as_json, print_steering)
 
 
 def _read_settings(context: Context, file: Path | None) -> None:
@@ -96,7 +93,9 @@ def _read_settings(context: Context, file: Path | None) -> None:
     context.default_map = {}
     for key, value in given.items():
         if (option := known.get(key.lower().replace("_", "-"))) is None or key == "file":
-            raise InterpError(f"{file} has the unknown key '{key}'; the keys are those of `interp sweep --help`.")
+            raise InterpError(
+                f"{file} has the unknown key '{key}'; the keys are those of `interp sweep --help`."
+            )
         values = value if isinstance(value, list) else [value]
         if option.name in ("out", "text_file"):
             values = [file.parent / Path(str(value)).expanduser()]
@@ -108,7 +107,11 @@ def sweep(
     context: Context,
     file: Annotated[
         Path | None,
-        Argument(help="A TOML file of these options, which the command line overrides.", is_eager=True, callback=_read_settings),
+        Argument(
+            help="A TOML file of these options, which the command line overrides.",
+            is_eager=True,
+            callback=_read_settings,
+        ),
     ] = None,
     emotions: Annotated[str, Option(help=f"Comma-separated. {_EMOTION}")] = "sad",
     layers: Annotated[str, Option(help="Such as 14,18 or 10-22:4. 14+18 pushes both at once.")] = "18",
@@ -118,7 +121,9 @@ def sweep(
     text_file: TextFile = None,
     voices: Annotated[str | None, Option("--voices", "--voice", help="Comma-separated.")] = None,
     seeds: Annotated[str, Option("--seeds", "--seed", help="Comma-separated.")] = "0",
-    prompting: Annotated[bool, Option("--prompting", help='Add a baseline that says "Sadly, ..." unsteered.')] = False,
+    prompting: Annotated[
+        bool, Option("--prompting", help='Add a baseline that says "Sadly, ..." unsteered.')
+    ] = False,
     out: options.Out = None,
     csv: Annotated[bool, Option("--csv", help="Write the per-clip table as CSV too.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only estimate clips, disk space and time.")] = False,
@@ -144,7 +149,7 @@ def sweep(
 
     if not all(seed.strip().isdecimal() for seed in seeds.split(",")):
         raise InterpError(f"'{seeds}' is not a list of seeds; write whole numbers such as 0,1,2.")
-    texts = _texts(text, text_file)
+    texts = read_texts(text, text_file)
     speaker, sampling = _speaker(context.params)
     result = sweep(
         speaker,
@@ -165,12 +170,14 @@ def sweep(
         ray=ray,
         dry_run=dry_run,
     )
-    _show(result, as_json, print_table if dry_run else print_steering)
+    show(result, as_json, print_table if dry_run else print_steering)
 
 
 def speak(
     context: Context,
-    words: Annotated[list[str] | None, Argument(help="Texts to speak, each in quotes.", metavar="[TEXT]...")] = None,
+    words: Annotated[
+        list[str] | None, Argument(help="Texts to speak, each in quotes.", metavar="[TEXT]...")
+    ] = None,
     text: Text = None,
     text_file: TextFile = None,
     out: Annotated[Path | None, Option(help="A .wav file or a folder. Default: runs/speech.")] = None,
@@ -192,7 +199,7 @@ def speak(
     as_json: options.Json = False,
 ) -> None:
     """Speak texts into WAV files, steered or not."""
-    if not (texts := _texts([*(words or []), *(text or [])], text_file)):
+    if not (texts := read_texts([*(words or []), *(text or [])], text_file)):
         raise InterpError("There is nothing to speak; give --text or --text-file.")
     if emotion is None and (layer, scale) != (18, 0.25):
         raise InterpError("--layer and --scale set the dose of an emotion; give --emotion too.")
@@ -202,14 +209,16 @@ def speak(
 
     speaker, sampling = _speaker(context.params)
     result = speak_to_files(speaker, texts, out, emotion, layer, scale, voice, seed, sampling, batch_size)
-    _show(result, as_json, print_table)
+    show(result, as_json, print_table)
 
 
 def direction(
     context: Context,
     emotion: Annotated[str, Option(help="A bundled emotion, or a name for your own texts.")] = "sad",
     out: Annotated[Path | None, Option(help="Default: EMOTION.safetensors.")] = None,
-    text: Annotated[list[str] | None, Option("--text", help="An emotional text of your own. Repeatable.")] = None,
+    text: Annotated[
+        list[str] | None, Option("--text", help="An emotional text of your own. Repeatable.")
+    ] = None,
     text_file: TextFile = None,
     model: options.Model = None,
     voice: Voice = None,
@@ -227,17 +236,11 @@ def direction(
     from interp.report.terminal import print_table
     from interp.studies.speak import save_direction
 
-    texts = _texts(text, text_file)
+    texts = read_texts(text, text_file)
     speaker, sampling = _speaker(context.params)
     result = save_direction(speaker, emotion, out, texts, voice, seed, sampling)
-    _show(result, as_json, print_table)
+    show(result, as_json, print_table)
     print(f"Saved {result.attrs['out']}", file=sys.stderr)
-
-
-def _texts(given: list[str] | None, file: Path | None) -> list[str] | None:
-    from interp.steering.sentences import read_sentences, tidy
-
-    return tidy([*(given or []), *(read_sentences(file) if file else [])]) if given or file else None
 
 
 def _speaker(given: dict[str, Any]) -> tuple["Speaker", "Sampling"]:
@@ -245,12 +248,8 @@ def _speaker(given: dict[str, Any]) -> tuple["Speaker", "Sampling"]:
     from interp.models.loading import as_speaker
 
     speaker = as_speaker(given["model"], given["device"], given["dtype"])
-    sampling = replace(speaker.sampling, **{k: given[k] for k in vars(speaker.sampling) if given.get(k) is not None})
+    sampling = replace(
+        speaker.sampling, **{k: given[k] for k in vars(speaker.sampling) if given.get(k) is not None}
+    )
     print(f"Model: {speaker}", file=sys.stderr if given["as_json"] else sys.stdout, flush=True)
     return speaker, sampling
-
-
-def _show(result: "DataFrame", as_json: bool, show: Callable[["DataFrame"], None]) -> None:
-    from interp.report.terminal import print_json
-
-    (print_json if as_json else show)(result)

@@ -29,7 +29,8 @@ class Cache:
     def __init__(self, net: Llama, rows: int, length: int) -> None:
         self.net = net
         self.layers = [
-            net.head.new_empty(rows, 2, block.key_heads, _paged(length), net.head_width) for block in net.attending
+            net.head.new_empty(rows, 2, block.key_heads, _paged(length), net.head_width)
+            for block in net.attending
         ]
 
     def copy(self, source: int, target: int) -> None:
@@ -59,7 +60,9 @@ class Cache:
                 mixed.append(scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)[0])
             return torch.cat(mixed, dim=1).transpose(0, 1)
 
-        pairs = [pair for prompt, _ in prompts for pair in zip(prompt.ids[:-1], prompt.positions, strict=False)]
+        pairs = [
+            pair for prompt, _ in prompts for pair in zip(prompt.ids[:-1], prompt.positions, strict=False)
+        ]
         ids, positions = torch.tensor(pairs, device=self.net.head.device).T
         for _ in self.net.layers(ids, positions, attend):
             pass

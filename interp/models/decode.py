@@ -102,7 +102,9 @@ class _Batch:
         self.pushes = {layer: net.head.new_empty(rows, width) for layer in pushed}
         self.sums = torch.empty(rows, len(net.blocks) + 1 if record else 0, width + 1, device=self.device)
         if sampling.grammar:
-            self.choices = [torch.tensor(layout.allowed(slot), device=self.device) for slot in range(layout.size)]
+            self.choices = [
+                torch.tensor(layout.allowed(slot), device=self.device) for slot in range(layout.size)
+            ]
             self.heads = [net.head[choices] for choices in self.choices]
         else:
             self.choices = [torch.arange(vocabulary, device=self.device)] * layout.size
@@ -129,7 +131,9 @@ class _Batch:
             index, request = self.waiting.popleft()
             place, size, push = len(self.rows), self.layout.size, request.push or Push({})
             uniforms = np.random.default_rng(request.seed).random(size * request.cap, dtype=np.float32)
-            self.rows.append(_Row(index, request, uniforms, push.gains(len(uniforms), size * request.expected)))
+            self.rows.append(
+                _Row(index, request, uniforms, push.gains(len(uniforms), size * request.expected))
+            )
             self.seen[place], self.sums[place] = False, 0
             self.seen[place, list(request.prompt.ids)] = True
             for layer, vectors in self.pushes.items():

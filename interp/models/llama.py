@@ -1,4 +1,4 @@
-"""A Llama forward pass for the decode loop, on the weights of a transformers model and with no copy of them."""
+"""A Llama forward pass for the decode loop, on a transformers model's weights, with no copy of them."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -68,7 +68,9 @@ class Llama:
                 index += 1
             if len(block.gate):
                 normed = block.mlp_norm(x)
-                x = x + linear(functional.silu(linear(normed, block.gate)) * linear(normed, block.up), block.down)
+                x = x + linear(
+                    functional.silu(linear(normed, block.gate)) * linear(normed, block.up), block.down
+                )
             yield x
 
     def logits(self, x: Tensor, head: Tensor) -> Tensor:
@@ -85,7 +87,11 @@ class _Block:
         group = attention.num_key_value_groups * attention.head_dim
         self.key_heads = -(-_used_columns(attention.o_proj.weight) // group)
         queries, keys = self.key_heads * group, self.key_heads * attention.head_dim
-        self.qkv = attention.q_proj.weight[:queries], attention.k_proj.weight[:keys], attention.v_proj.weight[:keys]
+        self.qkv = (
+            attention.q_proj.weight[:queries],
+            attention.k_proj.weight[:keys],
+            attention.v_proj.weight[:keys],
+        )
         self.out = attention.o_proj.weight[:, :queries]
         neurons = _used_columns(mlp.down_proj.weight)
         self.gate, self.up = mlp.gate_proj.weight[:neurons], mlp.up_proj.weight[:neurons]

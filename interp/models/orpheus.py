@@ -89,7 +89,9 @@ class Orpheus(Speaker):
     def check_texts(self, texts: Sequence[str]) -> None:
         super().check_texts(texts)
         if any(len(text) > _RELIABLE_CHARACTERS for text in texts):
-            warnings.warn(f"Orpheus may skip words past {_RELIABLE_CHARACTERS} characters of text.", stacklevel=3)
+            warnings.warn(
+                f"Orpheus may skip words past {_RELIABLE_CHARACTERS} characters of text.", stacklevel=3
+            )
 
     def encode(self, clip: Clip) -> tuple[tuple[int, ...], np.ndarray]:
         """As in Orpheus's training, a frame is dropped when its first code repeats the last frame's."""
@@ -111,7 +113,9 @@ class Orpheus(Speaker):
         try:
             codec = fetch(beside if beside.is_dir() else CODEC, snac.FILES)
         except InterpError as error:
-            raise InterpError(f"{error} SNAC's go in a folder named snac inside the model's folder.") from error
+            raise InterpError(
+                f"{error} SNAC's go in a folder named snac inside the model's folder."
+            ) from error
         return fetch(self.name), codec
 
     @cached_property

@@ -30,7 +30,11 @@ class Sampling:
             ("top_p", 0 < self.top_p <= 1, "above 0 and at most 1"),
             ("top_k", isinstance(self.top_k, int) and self.top_k >= 0, "a whole number, 0 or more"),
             ("repetition_penalty", 0 < self.repetition_penalty < math.inf, "above 0"),
-            ("max_seconds", self.max_seconds is None or 0 < self.max_seconds <= 600, "above 0 and at most 600"),
+            (
+                "max_seconds",
+                self.max_seconds is None or 0 < self.max_seconds <= 600,
+                "above 0 and at most 600",
+            ),
         ):
             if not fits:
                 raise InterpError(f"{name.replace('_', '-')} must be {rule}, not {getattr(self, name)}.")

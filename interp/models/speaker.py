@@ -19,6 +19,7 @@ from interp.files import digest
 from interp.models import tracing
 from interp.models.decode import Generation, Request, generate
 from interp.models.layout import Layout, Prompt
+from interp.models.lazy import Lazy
 from interp.models.push import Push
 from interp.models.sampling import Sampling
 from interp.progress import progress
@@ -29,7 +30,7 @@ from interp.speech.text import TAG
 LONGEST_TEXT = 2500
 
 
-class Speaker(ABC):
+class Speaker(Lazy, ABC):
     """A causal LM that speaks. Its weights load on first use, after the request has been checked."""
 
     layout: Layout
@@ -80,18 +81,17 @@ class Speaker(ABC):
     def __repr__(self) -> str:
         return f"{self.name} ({self.layers} layers, {str(self.dtype).removeprefix('torch.')}, {self.device})"
 
-    def __getstate__(self) -> dict[str, Any]:
-        """What was loaded stays behind: a copy on another machine loads its own."""
-        loaded = {name for name in vars(self) if isinstance(getattr(type(self), name, None), cached_property)}
-        return {name: value for name, value in vars(self).items() if name not in loaded}
-
     @property
     def blocks(self) -> Any:
         return self.lm.model.layers
 
     @property
     def meta(self) -> dict[str, Any]:
-        return {"model": self.name, "revision": self.revision, "dtype": str(self.dtype).removeprefix("torch.")}
+        return {
+            "model": self.name,
+            "revision": self.revision,
+            "dtype": str(self.dtype).removeprefix("torch."),
+        }
 
     def speak(
         self,
@@ -110,10 +110,14 @@ class Speaker(ABC):
         texts = [texts] if isinstance(texts, str) else list(texts)
         pushes = steer if isinstance(steer, Sequence) else [steer] * len(texts)
         if len(pushes) != len(texts):
-            raise InterpError(f"There are {len(texts)} texts but {len(pushes)} pushes; give one, or one each.")
+            raise InterpError(
+                f"There are {len(texts)} texts but {len(pushes)} pushes; give one, or one each."
+            )
         voice = self.check_voice(voice)
         self.check_texts(texts)
-        requests = [self.request(text, voice, seed, push, sampling) for text, push in zip(texts, pushes, strict=True)]
+        requests = [
+            self.request(text, voice, seed, push, sampling) for text, push in zip(texts, pushes, strict=True)
+        ]
         clips = {}
         with progress("Speaking", len(texts)) as advance:
             for index, generation in self.generate(requests, sampling, batch_size=batch_size):
@@ -122,7 +126,12 @@ class Speaker(ABC):
         return Clips(clips[index] for index in range(len(texts)))
 
     def request(
-        self, text: str, voice: str | None, seed: int, push: Push | None = None, sampling: Sampling | None = None
+        self,
+        text: str,
+        voice: str | None,
+        seed: int,
+        push: Push | None = None,
+        sampling: Sampling | None = None,
     ) -> Request:
         if push is not None:
             self.check_push(push)
@@ -143,7 +152,9 @@ class Speaker(ABC):
             raise InterpError(f"The batch size must be 1 or more, not {batch_size}.")
         if requests:
             sampling = sampling or self.sampling
-            yield from generate(self.lm, self.layout, requests, sampling, batch_size=batch_size, record=record)
+            yield from generate(
+                self.lm, self.layout, requests, sampling, batch_size=batch_size, record=record
+            )
 
     def clip(self, generation: Generation, text: str, voice: str, seed: int) -> Clip:
         frames = self.layout.frames(generation.tokens)
@@ -207,7 +218,9 @@ class Speaker(ABC):
     def check_texts(self, texts: Sequence[str]) -> None:
         for text in texts:
             if len(text) > LONGEST_TEXT:
-                raise InterpError(f"A text has {len(text):,} characters; split it to {LONGEST_TEXT:,} at most.")
+                raise InterpError(
+                    f"A text has {len(text):,} characters; split it to {LONGEST_TEXT:,} at most."
+                )
             self.expected_frames(text)
         for tag in sorted({tag for text in texts for tag in TAG.findall(text)} - set(self.tags)):
             known = f"Its tags are {', '.join(self.tags)}." if self.tags else "It has no tags."

@@ -1,7 +1,6 @@
 """Plots of layer curves and of separability, each as SVG and PNG."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,24 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from interp.files import atomic
 from interp.report.probing import baseline_name, metric_of
+from interp.report.style import BLUE, GREEN, GREY, ORANGE, PURPLE, STYLE, save
 
-BLUE, ORANGE, GREEN, PURPLE, GREY = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#777777"
 _METRICS = {"r2": "held-out R²", "accuracy": "held-out accuracy"}
 _ERASED = {"none": BLUE, "phones": ORANGE, "random": GREY, "leace": PURPLE}
-_STYLE: dict[Any, Any] = {
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.titlesize": 10,
-    "font.size": 9,
-    "legend.frameon": False,
-    "svg.hashsalt": "interp",  # the same result gives the same file
-    "text.parse_math": False,
-}
 
 
-@rc_context(_STYLE)
+@rc_context(STYLE)
 def plot_curves(result: pd.DataFrame, stem: Path) -> None:
     """A panel for each target of `probe`'s result."""
     targets = result.attrs["targets"]
@@ -40,7 +29,7 @@ def plot_curves(result: pd.DataFrame, stem: Path) -> None:
         split = "split by frame" if result.attrs["split"] == "frame" else f"{about['group']}s held out"
         axes.set_title(f"{target}: {about['clips']:,} clips, {split}")
     figure.suptitle(result.attrs["model"])
-    _save(figure, stem)
+    save(figure, stem)
 
 
 def _curve(axes: Axes, rows: pd.DataFrame, target: str) -> None:
@@ -68,7 +57,7 @@ def _curve(axes: Axes, rows: pd.DataFrame, target: str) -> None:
     axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2, fontsize=8)
 
 
-@rc_context(_STYLE)
+@rc_context(STYLE)
 def plot_separability(result: pd.DataFrame, stem: Path) -> None:
     """A row of panels for each layer: the target, the phones, and dimension against scale."""
     meta, metric, layers = result.attrs, metric_of(result), result["layer"].unique()
@@ -86,7 +75,7 @@ def plot_separability(result: pd.DataFrame, stem: Path) -> None:
         if not scales.empty:
             _scales(panels[2], scales[scales["layer"] == layer], rows)
     figure.suptitle(meta["model"])
-    _save(figure, stem)
+    save(figure, stem)
 
 
 def _bars(axes: Axes, rows: pd.DataFrame, name: str) -> None:
@@ -111,9 +100,3 @@ def _scales(axes: Axes, scales: pd.DataFrame, rows: pd.DataFrame) -> None:
         ylim=(0, None),
     )
     axes.legend(fontsize=8)
-
-
-def _save(figure: Figure, stem: Path) -> None:
-    for suffix in (".svg", ".png"):
-        with atomic(stem.with_suffix(suffix)) as scratch:
-            figure.savefig(scratch, dpi=130, metadata={"Date": None})

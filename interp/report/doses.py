@@ -29,23 +29,35 @@ def plot_doses(rows: pd.DataFrame, title: str, stem: Path) -> None:
     panels[0, 0].set_ylabel("judge's score")
     panels[1, 0].set_ylabel("word error")
     panels[1, 0].set_ylim(-0.02, max(0.3, 1.15 * rows.wer.fillna(0).max()))
-    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3 * len(emotions))
+    figure.legend(
+        *panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3 * len(emotions)
+    )
     figure.suptitle(title)
     save(figure, stem)
 
 
-def _against_dose(axes: Axes, rows: pd.DataFrame, value: str, change: str, colours: dict[str, np.ndarray]) -> None:
+def _against_dose(
+    axes: Axes, rows: pd.DataFrame, value: str, change: str, colours: dict[str, np.ndarray]
+) -> None:
     baseline = rows[rows.condition == "baseline"][value].iloc[0]
     rows = rows.assign(low=baseline + rows[f"{change}_low"], high=baseline + rows[f"{change}_high"])
     rows = rows.astype({"low": float, "high": float, value: float}).sort_values("scale")
     origin = pd.DataFrame({"scale": [0.0], "low": baseline, "high": baseline, value: baseline})
-    band = pd.concat([origin, rows[rows.condition == "random"]]).groupby("scale").agg({"low": "min", "high": "max"})
-    axes.fill_between(band.index, band.low, band.high, color=GREY, alpha=0.25, lw=0, label="random directions")
+    band = (
+        pd.concat([origin, rows[rows.condition == "random"]])
+        .groupby("scale")
+        .agg({"low": "min", "high": "max"})
+    )
+    axes.fill_between(
+        band.index, band.low, band.high, color=GREY, alpha=0.25, lw=0, label="random directions"
+    )
     for layers, colour in colours.items():
         own = rows[rows.layers == layers]
         line = pd.concat([origin, own[own.condition == "steered"]]).sort_values("scale")
         errors = np.abs(line[["low", "high"]].to_numpy().T - line[value].to_numpy())
-        axes.errorbar(line.scale, line[value], errors, fmt="o-", color=colour, ms=3.5, lw=1.2, label=f"layer {layers}")
+        axes.errorbar(
+            line.scale, line[value], errors, fmt="o-", color=colour, ms=3.5, lw=1.2, label=f"layer {layers}"
+        )
         if len(shuffled := own[own.condition == "shuffled"]):
             axes.plot(shuffled.scale, shuffled[value], "x:", color=colour, ms=4, lw=0.8)
     if (rows.condition == "shuffled").any():
@@ -67,7 +79,10 @@ def plot_map(rows: pd.DataFrame, title: str, stem: Path) -> None:
         shifts, verdicts = (cells[name].loc[layers, scales].to_numpy() for name in ("shift", "verdict"))
         mesh = axes.pcolormesh(shifts.astype(float), cmap="RdBu", vmin=-limit, vmax=limit)
         for (y, x), shift in np.ndenumerate(shifts):
-            label, ink = f"{shift:+.2f}{_MARKS.get(verdicts[y, x], '')}", "white" if abs(shift) > 0.6 * limit else "black"
+            label, ink = (
+                f"{shift:+z.2f}{_MARKS.get(verdicts[y, x], '')}",
+                "white" if abs(shift) > 0.6 * limit else "black",
+            )
             axes.text(x + 0.5, y + 0.5, label, ha="center", va="center", color=ink, size=8)
         axes.set_xticks(np.arange(len(scales)) + 0.5, scales)
         axes.set_yticks(np.arange(len(layers)) + 0.5, layers)

@@ -33,7 +33,13 @@ def listening(folder: Path, clips: pd.DataFrame) -> dict[str, Any]:
             words = marked_words(clip.text, clip.transcript if clip.wer > 0 else clip.text)
             note = {"length": "cut off", "empty": "no speech"}.get(clip.stop, "")
             sounds.append(
-                {"source": source, "pitch": preview["pitch"], "words": words, "note": note, "seconds": clip.seconds}
+                {
+                    "source": source,
+                    "pitch": preview["pitch"],
+                    "words": words,
+                    "note": note,
+                    "seconds": clip.seconds,
+                }
                 | {"heard": clip.transcript, "wer": None if pd.isna(clip.wer) else clip.wer}
             )
             advance(1)

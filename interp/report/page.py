@@ -33,7 +33,9 @@ def write_report(folder: str | Path) -> Path:
         content = {"table": _table(result.dropna(axis="columns", how="all"))}
     figures = [base64.b64encode(path.read_bytes()).decode() for path in sorted(folder.glob("*.svg"))]
     facts = {key: value for key, value in meta.items() if isinstance(value, str | int) and key != "out"}
-    facts |= {key: json.dumps(meta[key]) for key in ("voices", "seeds", "sampling", "versions") if key in meta}
+    facts |= {
+        key: json.dumps(meta[key]) for key in ("voices", "seeds", "sampling", "versions") if key in meta
+    }
 
     templates = Environment(loader=PackageLoader("interp.report"), autoescape=True, undefined=StrictUndefined)
     template = templates.get_template("sweep.html" if kind == "sweep" else "page.html")
@@ -49,7 +51,9 @@ def _kind(folder: Path) -> str:
     except (OSError, ValueError, KeyError, TypeError):
         kind = None
     if kind not in _KINDS:
-        raise InterpError(f"{folder} has nothing to report; give the folder of a steer, sweep, probe or separability run.")
+        raise InterpError(
+            f"{folder} has nothing to report; give the folder of a steer, sweep, probe or separability run."
+        )
     read_header(folder, kind)
     return kind
 

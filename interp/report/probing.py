@@ -1,15 +1,12 @@
-"""Layer curves and separability, on the terminal and on disk."""
+"""Layer curves and separability, on the terminal."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from interp.files import atomic
 from interp.probes.dimension import ESTIMATORS
-from interp.report.tables import RESULT
-from interp.report.terminal import as_json, print_table
+from interp.report.terminal import print_table
 
 BASELINES = {"time": "time in the clip", "prosody": "pitch and loudness", "layer0": "layer 0"}
 _LABELS = {
@@ -18,11 +15,6 @@ _LABELS = {
     "aligner": "forced alignment",
     "judge": "the judge",
 }
-
-
-def write_result(folder: Path, result: pd.DataFrame) -> None:
-    with atomic(folder / RESULT) as scratch:
-        scratch.write_text(as_json(result), encoding="utf-8")
 
 
 def metric_of(rows: pd.DataFrame) -> str:
@@ -63,7 +55,7 @@ def print_probe(result: pd.DataFrame) -> None:
             f"Best layer: {about['best_layer']}. Chosen inside each fold's training data, the best scores "
             f"{best['value']:.3f} ({best['low']:.3f} to {best['high']:.3f}).\n"
         )
-    print(f"Plot, table and readers: {result.attrs['out']}")
+    print(f"Report, plot, table and readers: {result.attrs['out']}")
 
 
 def print_separability(result: pd.DataFrame) -> None:
@@ -98,7 +90,7 @@ def print_separability(result: pd.DataFrame) -> None:
             ]
             print_table(pd.concat(parts))
             print()
-    print(f"Plot and table: {meta['out']}")
+    print(f"Report, plot and table: {meta['out']}")
 
 
 def _heading(target: str, meta: Mapping[str, Any]) -> str:

@@ -37,7 +37,9 @@ def notes(result: pd.DataFrame) -> list[str]:
     meta, steered = result.attrs, result[result.condition == "steered"]
     lines = []
     if result[_TROUBLES].any(axis=None):
-        lines.append("Clips that failed (no speech: score 0) or were cut off at the length cap count in all figures.")
+        lines.append(
+            "Clips that failed (no speech: score 0) or were cut off at the length cap count in all figures."
+        )
     if is_single(result):
         for row in steered.itertuples():
             by = f" by {row.judge}" if len(steered) > 1 else ""
@@ -47,7 +49,9 @@ def notes(result: pd.DataFrame) -> list[str]:
         lines = [*_window(meta), *lines]
     for cell in meta["disagreements"]:
         verdicts = "; ".join(f"{judge} says {verdict}" for judge, verdict in cell["verdicts"].items())
-        lines.append(f"The judges disagree on {_cell(cell['emotion'], cell['layers'], cell['scales'])}: {verdicts}.")
+        lines.append(
+            f"The judges disagree on {_cell(cell['emotion'], cell['layers'], cell['scales'])}: {verdicts}."
+        )
     return lines
 
 
@@ -56,13 +60,19 @@ def shown(result: pd.DataFrame) -> pd.DataFrame:
     moved, single = result.condition != "baseline", is_single(result)
 
     def signed(column: str, digits: int) -> pd.Series:
-        return result[column].where(moved).map(f"{{:+.{digits}f}}".format, na_action="ignore").astype(object)
+        return result[column].where(moved).map(f"{{:+z.{digits}f}}".format, na_action="ignore").astype(object)
 
     columns = {"judge": result.judge} if result.judge.nunique() > 1 else {}
     if not single:
         columns |= {"emotion": result.emotion, "layer": result.layers, "scale": result.scales}
-    columns |= {"condition": result.condition, "score": result.score.map("{:.2f}".format), "shift": signed("shift", 2)}
-    columns["95% interval" if single else "interval"] = signed("shift_low", 2) + " to " + signed("shift_high", 2)
+    columns |= {
+        "condition": result.condition,
+        "score": result.score.map("{:.2f}".format),
+        "shift": signed("shift", 2),
+    }
+    columns["95% interval" if single else "interval"] = (
+        signed("shift_low", 2) + " to " + signed("shift_high", 2)
+    )
     if not single:
         columns["spread"] = result.shift_std.where(moved).map("{:.2f}".format, na_action="ignore")
     columns |= {
@@ -86,7 +96,9 @@ def _window(meta: dict[Any, Any]) -> Iterator[str]:
     if meta["best"]:
         yield "Best setting, chosen on half of the sentences and measured on the others:"
     for best in meta["best"]:
-        interval = "" if pd.isna(best["shift_low"]) else " ({shift_low:+.2f} to {shift_high:+.2f})".format(**best)
+        interval = (
+            "" if pd.isna(best["shift_low"]) else " ({shift_low:+.2f} to {shift_high:+.2f})".format(**best)
+        )
         cell = _cell(best["emotion"], best["layers"], best["scales"])
         yield f"  {cell}: shift {best['shift']:+.2f}{interval}, {best['verdict']}"
 

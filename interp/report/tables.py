@@ -32,7 +32,7 @@ def _with_nan(record: dict[str, object]) -> dict[str, object]:
 
 
 def write_tables(folder: Path, result: pd.DataFrame, clips: pd.DataFrame, csv: bool = False) -> None:
-    """With `csv`, or if an earlier command asked for it, the per-clip table is also written for spreadsheets."""
+    """With `csv`, or if an earlier command asked for it, the clips are also written for spreadsheets."""
     with atomic(folder / CLIPS) as scratch:
         clips.to_parquet(scratch)
     write_result(folder, result)

@@ -37,4 +37,4 @@ def print_table(result: pd.DataFrame, columns: Sequence[str] | None = None) -> N
 def cell_text(value: object) -> str:
     if pd.isna(value):
         return ""
-    return f"{value:.3f}" if isinstance(value, float) else str(value)
+    return f"{value:z.3f}" if isinstance(value, float) else str(value)

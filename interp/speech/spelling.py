@@ -41,13 +41,15 @@ def guess_phones(word: str) -> tuple[str, ...]:
 
 def add_stress(word: str, phones: tuple[str, ...]) -> tuple[str, ...]:
     """The likeliest way to put stress digits, with one primary, on a word's known phones."""
-    ways = product(*([phone + stress for stress in "102"] if phone in VOWELS else [phone] for phone in phones))
+    ways = product(
+        *([phone + stress for stress in "102"] if phone in VOWELS else [phone] for phone in phones)
+    )
     candidates = [way for way in ways if sum(phone.endswith("1") for phone in way) == 1]
     if len(candidates) < 2:
         return candidates[0] if candidates else phones
     heard, count = _hear(word), len(candidates)
     targets = torch.tensor([[PHONES.index(phone) for phone in way] for way in candidates])
-    lengths = (len(heard),) * count, (len(phones),) * count
+    lengths = torch.full([count], len(heard)), torch.full([count], len(phones))
     losses = nn.functional.ctc_loss(heard.expand(-1, count, -1), targets, *lengths, BLANK, reduction="none")
     return candidates[int(losses.argmin())]
 

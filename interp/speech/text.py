@@ -53,7 +53,10 @@ def _initials(dotted: str) -> str:
 def _spell_numbers(text: str) -> str:
     for pattern, spell in (
         (r"(?<![\w.])[-−](?=\d)", lambda m: "minus"),
-        (rf"([$£€])({_NUMBER}(?:\.\d+)?) ([mb]illion|thousand)", lambda m: f"{m[2]} {m[3]} {_MONEY[m[1]][0]}s"),
+        (
+            rf"([$£€])({_NUMBER}(?:\.\d+)?) ([mb]illion|thousand)",
+            lambda m: f"{m[2]} {m[3]} {_MONEY[m[1]][0]}s",
+        ),
         (rf"([$£€])({_NUMBER})(?:\.(\d\d))?(?!\.?\d)", _money),
         (r"\b(\d{1,2}):([0-5]\d)(?!\d)", lambda m: _pair(m[1], m[2], "o'clock")),
         (r"(?<=[\d ])(?<=\d)([ap])m\b|(?<=\d )([ap])m\b", lambda m: _initials(f"{m[1] or m[2]}.m")),
@@ -68,7 +71,9 @@ def _spell_numbers(text: str) -> str:
 
 def _money(match: re.Match[str]) -> str:
     amounts = zip((match[2], (match[3] or "").lstrip("0")), _MONEY[match[1]], strict=True)
-    return " ".join(f"{_cardinal(n)} {unit if n == '1' else _engine().plural(unit)}" for n, unit in amounts if n)
+    return " ".join(
+        f"{_cardinal(n)} {unit if n == '1' else _engine().plural(unit)}" for n, unit in amounts if n
+    )
 
 
 def _pair(first: str, second: str, round_word: str) -> str:

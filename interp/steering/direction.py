@@ -70,7 +70,9 @@ class Direction:
         """A weight within a mix. The dose is set by `scale` alone, since `at` takes the unit direction."""
         if not isinstance(weight, Real):
             return NotImplemented
-        return replace(self, vectors=self.vectors * weight, meta=self.meta | {"emotion": f"{weight:g}*{self._term}"})
+        return replace(
+            self, vectors=self.vectors * weight, meta=self.meta | {"emotion": f"{weight:g}*{self._term}"}
+        )
 
     __rmul__ = __mul__
 
@@ -82,10 +84,15 @@ class Direction:
         return f"({self.name})" if set(self.name) & set("+-") else self.name
 
     def _joined(self, other: "Direction", sign: int, name: str) -> "Direction":
-        if self.meta.get("fingerprint") != other.meta.get("fingerprint") or self.vectors.shape != other.vectors.shape:
+        if (
+            self.meta.get("fingerprint") != other.meta.get("fingerprint")
+            or self.vectors.shape != other.vectors.shape
+        ):
             raise InterpError("These directions are from different models; mix those of one model only.")
         shared = {key: value for key, value in self.meta.items() if other.meta.get(key) == value}
-        return Direction(self.vectors + sign * other.vectors, (self.norms + other.norms) / 2, shared | {"emotion": name})
+        return Direction(
+            self.vectors + sign * other.vectors, (self.norms + other.norms) / 2, shared | {"emotion": name}
+        )
 
     def save(self, path: str | Path) -> None:
         """Write a safetensors file. An earlier direction there is replaced, and no other file is."""
@@ -105,7 +112,11 @@ class Direction:
                     raise InterpError(f"{path} is not a direction; make one with `interp direction`.")
                 if int(header["format"]) > FORMAT:
                     raise InterpError(f"{path} is from a newer interp; upgrade to open it.")
-                return cls(file.get_tensor("vectors").clone(), file.get_tensor("norms").clone(), json.loads(header["meta"]))
+                return cls(
+                    file.get_tensor("vectors").clone(),
+                    file.get_tensor("norms").clone(),
+                    json.loads(header["meta"]),
+                )
         except (SafetensorError, OSError) as error:
             raise InterpError(f"{path} can't be read as a direction ({error}); check the file.") from None
 
@@ -120,7 +131,9 @@ def check_replaceable(path: Path) -> None:
 
 def check_scales(scales: Sequence[float]) -> None:
     if not scales or not all(math.isfinite(scale) and abs(scale) <= LARGEST_SCALE for scale in scales):
-        raise InterpError(f"A scale must be a number from -{LARGEST_SCALE:g} to {LARGEST_SCALE:g}, such as 0.25.")
+        raise InterpError(
+            f"A scale must be a number from -{LARGEST_SCALE:g} to {LARGEST_SCALE:g}, such as 0.25."
+        )
 
 
 def random_like(direction: Direction, seed: int) -> Direction:

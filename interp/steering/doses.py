@@ -36,10 +36,14 @@ def parse_layers(given: Layers) -> list[tuple[int, ...]]:
     for item in _items(given, "+"):
         if re.fullmatch(r"\d{1,4}(\+\d{1,4})*", item):
             found.append(tuple(sorted(set(map(int, item.split("+"))))))
-        elif (span := re.fullmatch(r"(\d{1,4})-(\d{1,4})(?::([1-9]\d?))?", item)) and int(span[1]) <= int(span[2]):
+        elif (span := re.fullmatch(r"(\d{1,4})-(\d{1,4})(?::([1-9]\d?))?", item)) and int(span[1]) <= int(
+            span[2]
+        ):
             found += [(layer,) for layer in range(int(span[1]), int(span[2]) + 1, int(span[3] or 1))]
         else:
-            raise InterpError(f"'{item}' is not a layer; write 18, a range such as 10-22:4, or 14+18 for both.")
+            raise InterpError(
+                f"'{item}' is not a layer; write 18, a range such as 10-22:4, or 14+18 for both."
+            )
     return list(dict.fromkeys(found))
 
 

@@ -85,9 +85,15 @@ def find_contrast(
     readings = _read(speaker, [*emotional, *flat], settings)
     groups = [[readings[text] for text in group if text in readings] for group in (emotional, flat)]
     if not all(groups):
-        raise InterpError(f"{speaker.name} made no speech for these sentences; check its weights and sampling.")
+        raise InterpError(
+            f"{speaker.name} made no speech for these sentences; check its weights and sampling."
+        )
     meta = {"emotion": canonical(emotion), "fingerprint": speaker.fingerprint, **settings}
-    meta |= {"texts": emotional, "flat_texts": flat, "silent_clips": len(emotional + flat) - sum(map(len, groups))}
+    meta |= {
+        "texts": emotional,
+        "flat_texts": flat,
+        "silent_clips": len(emotional + flat) - sum(map(len, groups)),
+    }
     return Contrast(groups[0], groups[1], meta)
 
 
@@ -118,11 +124,17 @@ def _read(speaker: Speaker, texts: list[str], settings: dict[str, Any]) -> dict[
     missing = [text for text, file in files.items() if not file.exists()]
     speaker.check_texts(missing)
     sampling = Sampling(**settings["sampling"])
-    requests = [speaker.request(text, settings["voice"], settings["seed"], None, sampling) for text in missing]
+    requests = [
+        speaker.request(text, settings["voice"], settings["seed"], None, sampling) for text in missing
+    ]
     with progress("Finding the direction", len(missing)) as advance:
         for index, made in speaker.generate(requests, sampling, record=True):
             tensors = {"tokens": torch.tensor(made.tokens), "ended": torch.tensor(made.stop == "end")}
-            if made.states is not None and made.norms is not None and (speech := speaker.speech_frames(made)).any():
+            if (
+                made.states is not None
+                and made.norms is not None
+                and (speech := speaker.speech_frames(made)).any()
+            ):
                 tensors |= {"state": made.states[speech].mean(0), "norm": made.norms[speech].mean(0)}
             with atomic(files[missing[index]]) as scratch:
                 scratch.write_bytes(save(tensors))

@@ -13,7 +13,7 @@ _TWIN = ["judge", "emotion", "voice", "seed", "sentence"]
 
 
 def summarise(clips: pd.DataFrame) -> pd.DataFrame:
-    """A row for each cell and condition. The sentence is the unit: its voices and seeds are averaged first."""
+    """A row for each cell and condition. A sentence's voices and seeds are averaged first."""
     measures = ["score", "wer", *CHANGES]
     baseline = clips[clips.condition == "baseline"].set_index(_TWIN)[measures]
     clips = clips.join(baseline.add_suffix("_before"), on=_TWIN)
@@ -29,7 +29,9 @@ def summarise(clips: pd.DataFrame) -> pd.DataFrame:
         for condition, change in changes.items():
             row = _describe(cell[cell.condition == condition], change, confidence(cells))
             if condition == "steered":
-                controls = [other.score_change.to_numpy() for name, other in changes.items() if name != condition]
+                controls = [
+                    other.score_change.to_numpy() for name, other in changes.items() if name != condition
+                ]
                 shifts = change.score_change.to_numpy()
                 row["verdict"] = verdict(shifts, controls, row["wer_change"], row["scale"], cells)
             rows.append(row)
@@ -39,12 +41,21 @@ def summarise(clips: pd.DataFrame) -> pd.DataFrame:
 def _describe(clips: pd.DataFrame, change: pd.DataFrame, level: float) -> dict[str, Any]:
     shift = t_interval(change.score_change, level)
     row = clips.iloc[0][["emotion", "layer", "scale", "condition", "layers", "scales", "judge"]].to_dict()
-    row |= {"score": clips.score.mean(), "shift": shift.value, "shift_low": shift.low, "shift_high": shift.high}
+    row |= {
+        "score": clips.score.mean(),
+        "shift": shift.value,
+        "shift_low": shift.low,
+        "shift_high": shift.high,
+    }
     row |= {f"shift_{name}": change.score_change.agg(name) for name in ("std", "min", "max")}
     row["wer"] = clips.wer.mean()
     for name in ("wer", *CHANGES):
         moved = t_interval(change[f"{name}_change"].dropna(), level)
-        row |= {f"{name}_change": moved.value, f"{name}_change_low": moved.low, f"{name}_change_high": moved.high}
+        row |= {
+            f"{name}_change": moved.value,
+            f"{name}_change_low": moved.low,
+            f"{name}_change_high": moved.high,
+        }
     if "similarity" in clips:
         row["similarity"] = clips.similarity.mean()
     return row | {
@@ -65,13 +76,19 @@ def findings(clips: pd.DataFrame, summary: pd.DataFrame) -> dict[str, Any]:
         for (emotion, layers), group in first.groupby(["emotion", "layers"], sort=False)
     ]
     disagreements = [
-        dict(zip(CELL[1:], cell, strict=True)) | {"verdicts": dict(zip(group.judge, group.verdict, strict=True))}
+        dict(zip(CELL[1:], cell, strict=True))
+        | {"verdicts": dict(zip(group.judge, group.verdict, strict=True))}
         for cell, group in steered.groupby(CELL[1:], sort=False)
         if group.verdict.nunique() > 1
     ]
     own = clips[clips.judge == steered.judge.iloc[0]]
     best = [found for _, group in own.groupby("emotion", sort=False) if (found := _best(group))]
-    return {"confidence": confidence(len(first)), "window": window, "best": best, "disagreements": disagreements}
+    return {
+        "confidence": confidence(len(first)),
+        "window": window,
+        "best": best,
+        "disagreements": disagreements,
+    }
 
 
 def _best(clips: pd.DataFrame) -> dict[str, Any] | None:

@@ -30,6 +30,7 @@ from interp.speech.audio import read_audio
 from interp.speech.clip import Clip
 from interp.steering.doses import Layers, parse_layers
 from interp.steering.sentences import bundled, tidy
+from interp.workers import spread
 
 UNIT = 64  # clips; a kill loses at most this many
 
@@ -48,6 +49,7 @@ def capture(
     sampling: Sampling | None = None,
     edits: Sequence[Edit] = (),
     int8: bool = False,
+    ray: str | bool | None = None,
 ) -> Store:
     """Store a model's states for `clips`: a manifest, folder, table or Clips. The same call resumes.
 
@@ -69,14 +71,15 @@ def capture(
     with open_run(folder, KIND, settings) as run, progress("Capturing", len(table)) as advance:
         for left_by_a_kill in run.folder.glob("*/.partial-*"):
             left_by_a_kill.unlink()
-        records = []
-        for start in range(0, len(table), UNIT):
-            name, part = f"{start // UNIT:05d}", table.iloc[start : start + UNIT]
-            if (record := run.record(name)) is None:
-                run.finish(name, record := job.run(run.folder, name, part))
-            records.append(record)
-            advance(len(part))
-        finish_store(run, _labels(table), records)
+        units = {f"{n // UNIT:05d}": table.iloc[n : n + UNIT] for n in range(0, len(table), UNIT)}
+        waiting = [
+            (run.folder.resolve(), name, part) for name, part in units.items() if run.record(name) is None
+        ]
+        advance(len(table) - sum(len(part) for *_, part in waiting))
+        for name, record in spread(_capture_units, job, waiting, ray, chunk=1):
+            run.finish(name, record)
+            advance(len(units[name]))
+        finish_store(run, _labels(table), [run.record(name) for name in units])
     store = Store(run.folder)
     if store.skipped:
         clip, problem = next(iter(store.skipped.items()))
@@ -140,6 +143,11 @@ def summary(store: Store) -> pd.DataFrame:
     result = pd.DataFrame([row])
     result.attrs = dict(store.meta)
     return result
+
+
+def _capture_units(job: "_Job", units: Sequence[tuple[Path, str, pd.DataFrame]]) -> Iterator[tuple[str, Any]]:
+    for folder, name, part in units:
+        yield name, job.run(folder, name, part)
 
 
 @dataclass(frozen=True)

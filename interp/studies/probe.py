@@ -10,7 +10,8 @@ from interp.activations.store import Store
 from interp.errors import InterpError
 from interp.probes.layers import fit_layers
 from interp.report.curves import plot_curves
-from interp.report.probing import write_result
+from interp.report.page import write_report
+from interp.report.tables import write_result
 from interp.steering.doses import Layers
 from interp.studies.capture import layer_list
 from interp.studies.questions import TRACKS, Question, as_store, file_name, provenance, results_folder
@@ -84,4 +85,5 @@ def probe(
         result.attrs = meta | {"targets": about, "out": str(folder)}
         write_result(folder, result)
         plot_curves(result, folder / "curve")
+        write_report(folder)
     return result

@@ -13,7 +13,8 @@ from interp.probes.erasure import Eraser
 from interp.probes.separation import separate
 from interp.progress import progress
 from interp.report.curves import plot_separability
-from interp.report.probing import write_result
+from interp.report.page import write_report
+from interp.report.tables import write_result
 from interp.steering.doses import Layers
 from interp.studies.capture import layer_list
 from interp.studies.questions import Labelled, Question, as_store, provenance, results_folder
@@ -92,6 +93,7 @@ def separability(
         )
         write_result(folder, result)
         plot_separability(result, folder / "separability")
+        write_report(folder)
     return result
 
 

@@ -37,7 +37,9 @@ def speak_to_files(
         meta |= {"emotion": emotion, "layer": layer, "scale": scale}
     clips = speaker.speak(texts, steer=push, seed=seed, voice=voice, sampling=sampling, batch_size=batch_size)
     if all(clip.stop == "empty" for clip in clips):
-        raise InterpError(f"{speaker.name} wrote no audio frames; check its weights, and keep the grammar on.")
+        raise InterpError(
+            f"{speaker.name} wrote no audio frames; check its weights, and keep the grammar on."
+        )
     for clip, path in zip(clips, paths, strict=True):
         clip.save(path)
     keys = "seconds", "stop", "invalid_frames", "text"

@@ -61,7 +61,7 @@ def sweep(
     sampling = sampling or speaker.sampling
     texts = bundled("test") if texts is None else tidy(texts)
     speaker.check_texts(texts)
-    voices = list(dict.fromkeys(map(speaker.check_voice, _listed(voices))))
+    named_voices = list(dict.fromkeys(map(speaker.check_voice, _listed(voices))))
     seeds = list(dict.fromkeys(map(int, _listed(seeds))))
     grid = parse_layers(layers), parse_scales(scales)
     for layer in np.concatenate(grid[0]):
@@ -74,7 +74,9 @@ def sweep(
         raise InterpError("A verdict needs the random control; add it to `controls`.")
     if ray:
         require_ray()
-    takes = plan(targets, [Dose(*dose) for dose in product(*grid)], texts, voices, seeds, controls, prompting)
+    takes = plan(
+        targets, [Dose(*dose) for dose in product(*grid)], texts, named_voices, seeds, controls, prompting
+    )
     clips = distinct(takes)
 
     settings = speaker.meta | {"sampling": asdict(sampling), "texts": texts, "seed": seeds[0]}
@@ -82,7 +84,12 @@ def sweep(
         label = re.sub(r"\W+", "-", f"{Path(speaker.name).name}-{targets[0].name}")[:60]
         out = Path("runs", f"{label}-{digest([settings, [take.name for take in clips]])[:8]}")
     folder = Path(out).expanduser()
-    meta = speaker.meta | {"device": str(speaker.device), "voices": voices, "seeds": seeds, "out": str(folder)}
+    meta = speaker.meta | {
+        "device": str(speaker.device),
+        "voices": named_voices,
+        "seeds": seeds,
+        "out": str(folder),
+    }
     if dry_run:
         check_free(folder)
         result = pd.DataFrame([estimate(folder, speaker, clips, sampling)])
@@ -95,16 +102,26 @@ def sweep(
 
     with open_run(folder, "sweep", settings) as run:
         panel = Panel(
-            _listed(judges), whisper, similarity, str(speaker.device), lambda v: reference_clips(speaker, v, sampling)
+            _listed(judges),
+            whisper,
+            similarity,
+            str(speaker.device),
+            lambda v: reference_clips(speaker, v, sampling),
         )
         make_clips(run, speaker, clips, sampling, batch_size, ray)
         scored = panel.table(run, takes)
         result = summarise(scored)
-        result.attrs = meta | panel.meta | {"sampling": asdict(sampling), "texts": texts} | findings(scored, result)
+        result.attrs = (
+            meta | panel.meta | {"sampling": asdict(sampling), "texts": texts} | findings(scored, result)
+        )
         write_tables(run.folder, result, scored, csv)
         write_report(run.folder)
     return result
 
 
 def _listed(given: Any) -> list[Any]:
-    return [given] if given is None or isinstance(given, str | Path | Direction | int | np.integer) else list(given)
+    return (
+        [given]
+        if given is None or isinstance(given, str | Path | Direction | int | np.integer)
+        else list(given)
+    )

@@ -23,7 +23,10 @@ def measure(file: str) -> dict[str, float]:
 
 def main(data: Path) -> None:
     rows = read_manifest(data / "cremad" / "clips.csv").query("split == 'train'")
-    rows = rows[rows.emotion.isin(["neutral", "sad", "happy", "fear"]) & rows.text.isin(rows.text.unique()[1:][:SENTENCES])]
+    rows = rows[
+        rows.emotion.isin(["neutral", "sad", "happy", "fear"])
+        & rows.text.isin(rows.text.unique()[1:][:SENTENCES])
+    ]
     index = pd.MultiIndex.from_frame(rows[["emotion", "speaker", "text"]])
     measured = pd.DataFrame(map(measure, rows.file), index=index)
     for emotion in ("sad", "happy", "fear"):

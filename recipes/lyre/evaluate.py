@@ -32,7 +32,9 @@ def main(data: Path) -> None:
     }
     names = [name for name, texts in sets.items() for _ in texts]
     clips = lyre.speak([text for texts in sets.values() for text in texts])
-    scores = interp.score(clips, reference=reference).assign(name=names, seconds=[clip.seconds for clip in clips])
+    scores = interp.score(clips, reference=reference).assign(
+        name=names, seconds=[clip.seconds for clip in clips]
+    )
     print(scores.groupby("name")[["seconds", "wer", "sad", "happy", "fear"]].mean().round(3))
     print(scores[scores.wer > 0][["text", "transcript"]].to_string())
 

@@ -67,7 +67,9 @@ def passage(texts: list[list[int]], script_kept: float) -> Prompt:
     """A prompt up to its last END_OF_TEXT. The scripts between are stand-ins, thinned to save time."""
     whole = build_prompt([(text, random.choices(range(len(SYMBOLS)), k=4 * len(text))) for text in texts])
     end = len(whole.ids) - whole.ids[::-1].index(END_OF_TEXT)
-    kept = [i for i in range(end) if not SCRIPT <= whole.ids[i] <= END_OF_SCRIPT or random.random() < script_kept]
+    kept = [
+        i for i in range(end) if not SCRIPT <= whole.ids[i] <= END_OF_SCRIPT or random.random() < script_kept
+    ]
     return Prompt(tuple(whole.ids[i] for i in kept), tuple(whole.positions[i] for i in kept))
 
 
@@ -75,7 +77,9 @@ def main(data: Path, work: Path) -> None:
     torch.manual_seed(0)
     rows = labelled(data)
     texts = tokenizer(list(rows.text)).input_ids
-    targets = torch.tensor([[row.strength * (row.emotion == name) for name in EMOTIONS] for row in rows.itertuples()])
+    targets = torch.tensor(
+        [[row.strength * (row.emotion == name) for name in EMOTIONS] for row in rows.itertuples()]
+    )
     shares = rows.share.cumsum().tolist()
     for block in backbone.layers:
         for name in ADAPTED:
@@ -98,7 +102,10 @@ def main(data: Path, work: Path) -> None:
         groups = [pool[start : start + length] for start in range(0, len(pool), length)]
         groups.sort(key=lambda group: sum(len(texts[row]) for row in group))
         groups = groups[count * random.randrange(6) :][:count]
-        errors = readout(summaries(groups, script_kept) - centre) - targets[[row for group in groups for row in group]]
+        errors = (
+            readout(summaries(groups, script_kept) - centre)
+            - targets[[row for group in groups for row in group]]
+        )
         return {"emotion": errors.square().sum(1).mean()}
 
     train(nn.ModuleList([backbone, readout]), losses, STEPS, 2e-3, work / "reading.pt")

@@ -1,4 +1,4 @@
-"""The emotion that is planted in Lyre's training targets. `actors.py` prints the range that it keeps within."""
+"""The emotion that is planted in Lyre's training targets. `actors.py` prints what real actors do."""
 
 from dataclasses import replace
 
@@ -37,13 +37,16 @@ def styled(melody: Melody, emotion: np.ndarray) -> Melody:
     return replace(
         melody,
         duration=melody.duration * factor("slower") * factor("vowels") ** vowel * factor("gaps") ** gap,
-        pitch=middle + shift("higher") + (melody.pitch - middle) * factor("wider") - shift("fall") * (along - 0.5),
+        pitch=middle
+        + shift("higher")
+        + (melody.pitch - middle) * factor("wider")
+        - shift("fall") * (along - 0.5),
         energy=melody.energy + (shift("louder") - shift("fade") * along + shift("hush") * gap) * sounding,
     )
 
 
 def without_creak(melody: Melody) -> Melody:
-    """Kokoro's voice loses its pitch at the end of many sentences. Give those sounds their neighbours' pitch."""
+    """Kokoro's voice loses its pitch as many sentences end. Give those sounds their neighbours' pitch."""
     voiced, frames = ~np.isnan(melody.pitch), np.arange(len(melody.pitch))
     if not voiced.any():
         return melody

@@ -30,9 +30,13 @@ def predict(kokoro: Kokoro, predictor: onnxruntime.InferenceSession, symbols: li
     pitches, energies = [], []
     for start, end in zip(2 * starts, 2 * ends, strict=True):
         voiced = hertz[start:end][hertz[start:end] > 110]
-        pitches.append(12 * np.log2(np.median(voiced) / CENTRE_HZ) if 2 * len(voiced) >= end - start else np.nan)
+        pitches.append(
+            12 * np.log2(np.median(voiced) / CENTRE_HZ) if 2 * len(voiced) >= end - start else np.nan
+        )
         energies.append(energy[start:end].mean())
-    return Melody(np.array(symbols), (ends - starts).astype(float), *np.array([pitches, energies], dtype=float))
+    return Melody(
+        np.array(symbols), (ends - starts).astype(float), *np.array([pitches, energies], dtype=float)
+    )
 
 
 def main(data: Path, work: Path) -> None:
@@ -42,7 +46,9 @@ def main(data: Path, work: Path) -> None:
     predictor = kokoro.part(["speed"], CUT)
 
     texts = pd.concat([pd.read_csv(data / "text" / f"{name}.csv").text for name in ("tales", "goemotions")])
-    texts = pd.concat([texts[:15_000].sample(9000, random_state=0), texts[15_000:].sample(3000, random_state=0)])
+    texts = pd.concat(
+        [texts[:15_000].sample(9000, random_state=0), texts[15_000:].sample(3000, random_state=0)]
+    )
     rows = []
     for text in texts.dropna().sample(frac=1, random_state=0):
         sentence = split_sentences(text)[0]

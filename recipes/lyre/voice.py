@@ -80,7 +80,9 @@ class Voice(nn.Module):
                 block["self_attn"] = LlamaAttention(thin, 0)
         self.head = nn.Linear(WIDTH, 2 + sum(LAYOUT.bands), bias=False)
 
-    def forward(self, states: Tensor, positions: Tensor, speaking: Tensor, emotions: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, states: Tensor, positions: Tensor, speaking: Tensor, emotions: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """Logits where `speaking`, after `emotions` is swapped into the state at a random layer.
 
         Also how far the blocks before the swap had changed the emotion that the pointer gave them.
@@ -118,8 +120,12 @@ def soft_targets(places: Tensor, slots: Tensor) -> Tensor:
 def main(work: Path) -> None:
     torch.manual_seed(0)
     rows = pd.read_parquet(work / "melodies.parquet")
-    melodies = [without_creak(Melody(row.symbols, row.duration, row.pitch, row.energy)) for row in rows.itertuples()]
-    sentences = sorted(zip(tokenizer(list(rows.text)).input_ids, melodies, strict=True), key=lambda s: len(s[1].symbols))
+    melodies = [
+        without_creak(Melody(row.symbols, row.duration, row.pitch, row.energy)) for row in rows.itertuples()
+    ]
+    sentences = sorted(
+        zip(tokenizer(list(rows.text)).input_ids, melodies, strict=True), key=lambda s: len(s[1].symbols)
+    )
     voice = Voice()
     reading: dict[str, Tensor] = {}
 
@@ -157,11 +163,16 @@ def main(work: Path) -> None:
         return {name: each[slots == slot].mean() for slot, name in enumerate(names)} | {"drift": drift}
 
     train(voice, losses, STEPS, 1.5e-3, work / "voice.pt")
-    weights = load_file(work / "reading.safetensors") | {"embeddings": embeddings(), "head": voice.head.weight}
+    weights = load_file(work / "reading.safetensors") | {
+        "embeddings": embeddings(),
+        "head": voice.head.weight,
+    }
     weights |= {f"{POINTER_LAYER - 1}.{name}": matrix for name, matrix in pointer().items()}
     for name, matrix in voice.blocks.state_dict().items():
         weights[name] = matrix * (UNIT if "o_proj" in name or "down_proj" in name else 1)
-    save_file({name: w.detach().half().contiguous() for name, w in weights.items()}, ASSETS / "lyre.safetensors")
+    save_file(
+        {name: w.detach().half().contiguous() for name, w in weights.items()}, ASSETS / "lyre.safetensors"
+    )
 
 
 if __name__ == "__main__":

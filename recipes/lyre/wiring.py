@@ -69,7 +69,9 @@ def spreader(readout: Tensor, bias: Tensor) -> dict[str, Tensor]:
     key[pair] = 1
     query[pair], query[pair + HEAD // 2] = 100, 0.05 / _FREQUENCIES[pair]
     q, k = _matching(query.outer(_SCRIPT_FLAG / _FLAG), key.outer(TEXT_FLAG))
-    return _attention(q, k, readout + bias.outer(TEXT_FLAG) / math.sqrt(WIDTH), SCRIPT_CODE * SCRIPT_EMOTION.T)
+    return _attention(
+        q, k, readout + bias.outer(TEXT_FLAG) / math.sqrt(WIDTH), SCRIPT_CODE * SCRIPT_EMOTION.T
+    )
 
 
 def pointer() -> dict[str, Tensor]:

@@ -1,4 +1,4 @@
-"""A real recording as Lyre's frames: phone alignment plus pitch and energy, brought into its voice's range."""
+"""A real recording as Lyre's frames: phone alignment plus pitch and energy, in its voice's range."""
 
 from collections.abc import Sequence
 from difflib import SequenceMatcher
@@ -19,7 +19,7 @@ _LONGEST_QUIET = 0.3  # seconds kept before and after the speech
 def transcribe(clip: Clip, symbols: Sequence[int]) -> tuple[Melody, np.ndarray]:
     """The melody with which `clip` says `symbols`, and each frame's (start, end) in the clip.
 
-    The clip's median pitch and its loud level become Lyre's, so their course survives and their level doesn't.
+    The clip's median pitch and its loud level become Lyre's, so only their course survives.
     """
     edges = _edges(clip, [SYMBOLS[symbol].rstrip("012") for symbol in symbols])
     times = np.stack([edges[:-1], edges[1:]], axis=1)

@@ -55,7 +55,9 @@ class Lyre(Speaker):
 
     def prompt(self, text: str, voice: str | None = None) -> Prompt:
         self.check_voice(voice)
-        return build_prompt([(self._tokenizer.encode(words).ids, symbols) for words, symbols in _script(text)])
+        return build_prompt(
+            [(self._tokenizer.encode(words).ids, symbols) for words, symbols in _script(text)]
+        )
 
     def expected_frames(self, text: str) -> int:
         return sum(len(symbols) for _, symbols in _script(text))
@@ -73,7 +75,9 @@ class Lyre(Speaker):
     def encode(self, clip: Clip) -> tuple[tuple[int, ...], np.ndarray]:
         from interp.models.lyre.recording import transcribe
 
-        melody, times = transcribe(clip, [symbol for _, symbols in _script(clip.text or "") for symbol in symbols])
+        melody, times = transcribe(
+            clip, [symbol for _, symbols in _script(clip.text or "") for symbol in symbols]
+        )
         return LAYOUT.tokens(melody.codes()), times
 
     def _render(self, codes: np.ndarray, seed: int) -> np.ndarray:

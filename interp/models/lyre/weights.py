@@ -14,7 +14,7 @@ FILE = ASSETS / "lyre.safetensors"
 
 @torch.no_grad()
 def assemble(backbone: Path) -> Any:
-    """A block with adapters (`.a`, `.b`) in the file is SmolLM2's. Any other is the file's, padded with zeros."""
+    """A block with adapters (`.a`, `.b`) is SmolLM2's. Any other is the file's, padded with zeros."""
     from transformers import LlamaConfig, LlamaForCausalLM
     from transformers.initialization import no_init_weights
 

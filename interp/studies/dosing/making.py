@@ -44,11 +44,19 @@ def make_clips(
     """Make the clips that the run lacks. Each is stored as it finishes."""
     waiting = {take.name: take for take in unmade(run, takes)}
     jobs = [
-        (name, take.text, take.voice, take.seed, speaker.request(take.text, take.voice, take.seed, take.push(), sampling))
+        (
+            name,
+            take.text,
+            take.voice,
+            take.seed,
+            speaker.request(take.text, take.voice, take.seed, take.push(), sampling),
+        )
         for name, take in waiting.items()
     ]
     with progress("Speaking", len(jobs)) as advance:
-        for name, clip in spread(partial(_speak, sampling=sampling, batch_size=batch_size), speaker, jobs, ray):
+        for name, clip in spread(
+            partial(_speak, sampling=sampling, batch_size=batch_size), speaker, jobs, ray
+        ):
             clip.save(run.folder / audio_path(waiting[name]))
             facts = {"stop": clip.stop, "invalid_frames": clip.invalid_frames, "seconds": clip.seconds}
             run.finish(f"clips/{name}", facts | {"tokens": clip.tokens})
@@ -85,4 +93,9 @@ def estimate(folder: Path, speaker: Speaker, takes: Sequence[Take], sampling: Sa
         return (spoken - start) / made * frames * speaker.layout.size + rendering * audio
 
     seconds = min(rehearse(), rehearse()) + _SCORING_COST[speaker.device.type] * audio if left else 0.0
-    return {"clips": len(takes), "to_make": len(left), "megabytes": 2e-6 * speaker.rate * audio, "minutes": seconds / 60}
+    return {
+        "clips": len(takes),
+        "to_make": len(left),
+        "megabytes": 2e-6 * speaker.rate * audio,
+        "minutes": seconds / 60,
+    }

@@ -40,7 +40,9 @@ class Panel:
     ) -> None:
         self._reference = cache(reference)
         loaded = {judge.name: judge for judge in (load_judge(name, device) for name in judges)}
-        self.judges = [Evaluator(name, judge.identity, partial(self._judge, judge)) for name, judge in loaded.items()]
+        self.judges = [
+            Evaluator(name, judge.identity, partial(self._judge, judge)) for name, judge in loaded.items()
+        ]
         self.recogniser = load_recogniser(whisper, device)
         self.others = [
             Evaluator("prosody", "1", lambda clips: pd.DataFrame(map(prosody, clips))),
@@ -63,8 +65,13 @@ class Panel:
 
     def table(self, run: Run, takes: Sequence[Take]) -> pd.DataFrame:
         """A row for each take and judge. A clip with no speech scores 0: it is counted, not dropped."""
-        facts = [take.columns | {"path": audio_path(take)} | run.record(f"clips/{take.name}") for take in takes]
-        shared = [pd.DataFrame(facts).drop(columns="tokens"), *(_measured(run, takes, each) for each in self.others)]
+        facts = [
+            take.columns | {"path": audio_path(take)} | run.record(f"clips/{take.name}") for take in takes
+        ]
+        shared = [
+            pd.DataFrame(facts).drop(columns="tokens"),
+            *(_measured(run, takes, each) for each in self.others),
+        ]
         tables = []
         for judge in self.judges:
             scores = _measured(run, takes, judge)
@@ -78,7 +85,11 @@ class Panel:
         return judge.score(clips, self._references(clips) if judge.relative else None)
 
     def _references(self, clips: list[Clip]) -> list[Clip]:
-        return [clip for voice in sorted({clip.speaker for clip in clips}, key=str) for clip in self._reference(voice)]
+        return [
+            clip
+            for voice in sorted({clip.speaker for clip in clips}, key=str)
+            for clip in self._reference(voice)
+        ]
 
 
 def _measured(run: Run, takes: Sequence[Take], evaluator: Evaluator) -> pd.DataFrame:

@@ -42,7 +42,8 @@ class Take:
         if self.condition != "prompted":
             return self.words
         keeps_capital = re.match(r"I\b|.[A-Z]", self.words)
-        return f"{_CUES[self.target.emotion]}, {self.words if keeps_capital else self.words[0].lower() + self.words[1:]}"
+        words = self.words if keeps_capital else self.words[0].lower() + self.words[1:]
+        return f"{_CUES[self.target.emotion]}, {words}"
 
     @property
     def name(self) -> str:
@@ -59,7 +60,13 @@ class Take:
     def columns(self) -> dict[str, object]:
         dose = self.dose.columns if self.dose else {"layer": None, "scale": 0.0, "layers": "", "scales": ""}
         clip = {"voice": self.voice, "seed": self.seed, "sentence": self.sentence, "text": self.text}
-        return {"emotion": self.target.name, "scored": self.target.emotion, **dose, "condition": self.condition, **clip}
+        return {
+            "emotion": self.target.name,
+            "scored": self.target.emotion,
+            **dose,
+            "condition": self.condition,
+            **clip,
+        }
 
     def push(self) -> Push | None:
         """A control gets a fresh direction for each sentence and seed."""
@@ -93,7 +100,9 @@ def plan(
         yield None, "baseline"
         if prompting and target.emotion in _CUES:
             yield None, "prompted"
-        usable = [name for name in CONTROLS if name in controls and (name != "shuffled" or target.can_shuffle)]
+        usable = [
+            name for name in CONTROLS if name in controls and (name != "shuffled" or target.can_shuffle)
+        ]
         yield from product(doses, ["steered", *usable])
 
     return [
