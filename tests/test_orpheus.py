@@ -6,8 +6,10 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from safetensors.torch import load_file, save_file
 from snac import SNAC
 from tokenizers import Tokenizer
+from transformers import AutoModelForCausalLM
 
 import interp
 from interp import InterpError
@@ -51,6 +53,22 @@ def test_loads_in_bfloat16_with_one_head(orpheus_folder, orpheus):
     assert model.lm.lm_head.weight is model.lm.model.embed_tokens.weight
     assert model.fingerprint == orpheus.fingerprint
     assert model.speak("Hello.", sampling=interp.Sampling(max_seconds=0.2))[0].invalid_frames == 0
+
+
+@pytest.mark.parametrize("head", ["same", "absent", "different"])
+def test_weights_are_those_that_transformers_loads(orpheus_folder, tmp_path, head):
+    folder = shutil.copytree(orpheus_folder, tmp_path / "copy")
+    shard = folder / "model-00004-of-00004.safetensors"
+    if head == "different":
+        stored = load_file(shard)["lm_head.weight"].clone()
+        stored[-1] += 1
+        save_file({"lm_head.weight": stored}, shard, {"format": "pt"})
+    elif head == "absent":
+        save_file({}, shard, {"format": "pt"})
+    stock = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.bfloat16)
+    ours = interp.load(folder, "cpu").lm
+    for part in ("named_parameters", "named_buffers"):
+        torch.testing.assert_close(dict(getattr(ours, part)()), dict(getattr(stock, part)()), rtol=0, atol=0)
 
 
 def test_both_ends_of_each_band_are_valid():

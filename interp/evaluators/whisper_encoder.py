@@ -41,7 +41,7 @@ def _quantise(x: Tensor) -> tuple[Tensor, Tensor]:
 
 def fast_int8(device: torch.device) -> bool:
     """Whether int8 products beat float32 here. Without VNNI, torch computes them in a plain loop."""
-    return device.type == "cpu" and torch.cpu._is_vnni_supported()
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_vnni"))
 
 
 class _Block:

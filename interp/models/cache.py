@@ -11,12 +11,12 @@ from interp.models.llama import Attend, Llama
 
 _PAGE = 64  # rows are read in whole pages, so that a longer batch mate doesn't change the order of a sum
 _PREFILL_TOKENS = 1024
-_CPU_BYTES = 1.5 * 2**30
+_CPU_BYTES = 2**30
 _GPU_SHARE = 0.7
 
 
 def rows_that_fit(net: Llama, length: int) -> int:
-    """How many rows of `length` tokens the cache may hold: 1.5 GiB on a CPU, most free memory on a GPU."""
+    """How many rows of `length` tokens the cache may hold: 1 GiB on a CPU, most free memory on a GPU."""
     device, budget = net.head.device, _CPU_BYTES
     if device.type == "cuda":
         spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)

@@ -18,6 +18,7 @@ from interp.files import digest
 from interp.hub import Checkpoint, fetch
 from interp.models import snac
 from interp.models.layout import Layout, Prompt
+from interp.models.shards import load_causal_lm
 from interp.models.speaker import Speaker, plain_tokenizer
 from interp.speech.audio import resample
 from interp.speech.clip import Clip
@@ -45,17 +46,10 @@ class Orpheus(Speaker):
 
     @cached_property
     def lm(self) -> Any:
-        from transformers import AutoModelForCausalLM
-
         try:
-            lm, report = AutoModelForCausalLM.from_pretrained(
-                self._files[0].folder, dtype=self.dtype, use_safetensors=True, output_loading_info=True
-            )
-        except (OSError, SafetensorError) as error:
+            return load_causal_lm(self._files[0].folder, self.device, self.dtype)
+        except (ValueError, SafetensorError) as error:
             raise self._damaged(str(error)) from error
-        if report["missing_keys"]:
-            raise self._damaged(f"no {min(report['missing_keys'])}")
-        return lm.requires_grad_(False).to(self.device)
 
     @cached_property
     def revision(self) -> str:

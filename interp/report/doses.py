@@ -8,7 +8,8 @@ from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from interp.report.style import GREY, STYLE, save
+from interp.report.style import GREY, ORANGE, STYLE, save
+from interp.steering.verdict import MOST_WORDS_LOST
 
 _MARKS = {"steered": "●", "words lost": "✕"}
 
@@ -24,11 +25,14 @@ def plot_doses(rows: pd.DataFrame, title: str, stem: Path) -> None:
         own = rows[rows.emotion == emotion]
         for axes, value, change in zip(column, ("score", "wer"), ("shift", "wer_change"), strict=True):
             _against_dose(axes, own, value, change, colours)
+        lost = own.wer.iloc[0] + MOST_WORDS_LOST
+        column[1].axhline(lost, color=ORANGE, ls="--", lw=0.8)
         column[0].set_title(emotion)
         column[1].set_xlabel("scale")
     panels[0, 0].set_ylabel("judge's score")
-    panels[1, 0].set_ylabel("word error")
-    panels[1, 0].set_ylim(-0.02, max(0.3, 1.15 * rows.wer.fillna(0).max()))
+    panels[1, 0].set_ylabel("word error\n(dashed: words lost)")
+    panels[1, 0].set_ylim(-0.02, min(max(0.3, 1.15 * rows.wer.fillna(0).max()), 1.3))  # loops go far higher
+    panels[0, 0].set_ylim(-0.02, 1)
     figure.legend(
         *panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3 * len(emotions)
     )
@@ -51,12 +55,20 @@ def _against_dose(
     axes.fill_between(
         band.index, band.low, band.high, color=GREY, alpha=0.25, lw=0, label="random directions"
     )
-    for layers, colour in colours.items():
+    apart = 0.012 * np.ptp(band.index) * (np.arange(len(colours)) - (len(colours) - 1) / 2)  # so no bar hides
+    for (layers, colour), aside in zip(colours.items(), apart, strict=True):
         own = rows[rows.layers == layers]
         line = pd.concat([origin, own[own.condition == "steered"]]).sort_values("scale")
         errors = np.abs(line[["low", "high"]].to_numpy().T - line[value].to_numpy())
         axes.errorbar(
-            line.scale, line[value], errors, fmt="o-", color=colour, ms=3.5, lw=1.2, label=f"layer {layers}"
+            line.scale + aside,
+            line[value],
+            errors,
+            fmt="o-",
+            color=colour,
+            ms=3.5,
+            lw=1.2,
+            label=f"layer {layers}",
         )
         if len(shuffled := own[own.condition == "shuffled"]):
             axes.plot(shuffled.scale, shuffled[value], "x:", color=colour, ms=4, lw=0.8)
