@@ -11,7 +11,7 @@ from interp.models.llama import Attend, Llama
 
 _PAGE = 64  # rows are read in whole pages, so that a longer batch mate doesn't change the order of a sum
 _PREFILL_TOKENS = 1024
-_CPU_BYTES = 2**30
+_CPU_BYTES = 2.0**30
 _GPU_SHARE = 0.7
 
 

@@ -25,7 +25,7 @@ def load_causal_lm(folder: Path, device: torch.device, dtype: torch.dtype) -> An
     config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
     with no_init_weights(), device:
         lm = AutoModelForCausalLM.from_config(config, dtype=dtype, trust_remote_code=False)
-    stored = {}
+    stored: dict[str, tuple[Path, tuple[int, ...]]] = {}
     for path in folder.glob("model*.safetensors"):
         with safe_open(path, "pt") as file:
             stored |= {name: (path, tuple(file.get_slice(name).get_shape())) for name in file.keys()}  # noqa: SIM118

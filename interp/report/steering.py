@@ -20,8 +20,10 @@ _MEANINGS = {
 
 
 def print_steering(result: pd.DataFrame) -> None:
-    meta = result.attrs
-    print(f"{len(meta['texts'])} sentences; judge: {', '.join(meta['judges'])}; words: {meta['whisper']}\n")
+    meta, count = result.attrs, len(result.attrs["texts"])
+    print(
+        f"{count} sentence{'s' * (count > 1)}; judge: {', '.join(meta['judges'])}; words: {meta['whisper']}\n"
+    )
     print_table(shown(result))
     print("\nPitch and its range change in semitones, rate in words a second, loudness in dB.")
     print(*notes(result), sep="\n")
