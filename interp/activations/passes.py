@@ -55,8 +55,7 @@ class Pass:
     def __post_init__(self) -> None:
         model = self.model
         for layer in (*self.layers, *(edit.layer for edit in self.edits)):
-            if layer not in range(model.layers + 1):
-                raise InterpError(f"{model.name} has no layer {layer}; choose from 0 to {model.layers}.")
+            model.check_layer(layer)
         if not self.layers:
             raise InterpError("No layer was chosen; name one or more, or leave the choice out for all.")
         if isinstance(model, Encoder):

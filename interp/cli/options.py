@@ -19,6 +19,9 @@ Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N. Default: a GPU 
 Dtype = Annotated[Literal["float32", "bfloat16"] | None, Option(help="Default: the best for the model.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON, with the keys meta and rows.")]
 Judges = Annotated[list[str] | None, Option("--judge", help="Judge file, hub id or folder. Repeatable.")]
+Whisper = Annotated[
+    str | None, Option(help="Hub id or folder. Default: base on a CPU, large-v3-turbo on a GPU.")
+]
 Ray = Annotated[
     str | None,
     Option(help="Spread the work over the Ray cluster at ADDRESS, or a local one.", metavar="[ADDRESS]"),

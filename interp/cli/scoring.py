@@ -24,10 +24,7 @@ def score(
     ] = None,
     timeline: Annotated[bool, Option("--timeline", help="Score 1 s windows, 0.25 s apart.")] = False,
     words: Annotated[bool, Option(help="Measure word error where there is text.")] = True,
-    whisper: Annotated[
-        str | None,
-        Option(help="Whisper's hub id or folder. Default: base on a CPU, large-v3-turbo on a GPU."),
-    ] = None,
+    whisper: options.Whisper = None,
     language: Annotated[str, Option(help="Language of the text, such as de.")] = "en",
     similarity: Annotated[
         bool,
@@ -39,7 +36,6 @@ def score(
     """Score audio: emotion, intensity, valence, word error and prosody."""
     from interp.evaluators import scoring
     from interp.report.judging import print_scores
-    from interp.report.terminal import print_json
 
     result = scoring.score(
         clips,
@@ -52,7 +48,7 @@ def score(
         similarity=similarity,
         device=device,
     )
-    (print_json if as_json else print_scores)(result)
+    options.show(result, as_json, print_scores)
 
 
 @judge_app.command()
@@ -68,10 +64,9 @@ def fit(
     """Make a judge from labelled clips. Columns intensity and valence are learnt too."""
     from interp.evaluators.fitting import fit_judge
     from interp.report.judging import print_fit
-    from interp.report.terminal import print_json
 
     result = fit_judge(manifest, out, split=split, encoder=encoder, seed=seed, device=device)
-    (print_json if as_json else print_fit)(result)
+    options.show(result, as_json, print_fit)
 
 
 @judge_app.command()

@@ -26,9 +26,6 @@ MaxSeconds = Annotated[
     float | None, Option(help="Cap each clip's frames at about this. Default: by its text.")
 ]
 BatchSize = Annotated[int | None, Option(help="Clips made at once. Default: what memory allows.", min=1)]
-Whisper = Annotated[
-    str | None, Option(help="Hub id or folder. Default: base on a CPU, large-v3-turbo on a GPU.")
-]
 Similarity = Annotated[bool, Option("--similarity", help="Measure whether the voice stays the same person.")]
 
 
@@ -44,7 +41,7 @@ def steer(
     seed: options.Seed = 0,
     out: options.Out = None,
     judge: options.Judges = None,
-    whisper: Whisper = None,
+    whisper: options.Whisper = None,
     similarity: Similarity = False,
     temperature: Temperature = None,
     top_p: TopP = None,
@@ -129,7 +126,7 @@ def sweep(
     dry_run: Annotated[bool, Option("--dry-run", help="Only estimate clips, disk space and time.")] = False,
     ray: options.Ray = None,
     judge: options.Judges = None,
-    whisper: Whisper = None,
+    whisper: options.Whisper = None,
     similarity: Similarity = False,
     temperature: Temperature = None,
     top_p: TopP = None,

@@ -22,7 +22,7 @@ from interp.models import tracing
 from interp.models.convolutions import Convolutions, FourierConvolution, span
 from interp.models.devices import pick_device
 from interp.models.int8 import quantise_blocks
-from interp.models.lazy import Lazy
+from interp.models.network import Network
 from interp.speech.audio import RATE, read_audio, resample
 from interp.speech.clip import Clip
 
@@ -54,7 +54,7 @@ def load_encoder(name: str, device: str | None = None, dtype: str | None = None)
     return kind(repository, config, place, getattr(torch, dtype or "float32"))
 
 
-class Encoder(Lazy, ABC):
+class Encoder(Network, ABC):
     """Frame i sees the `window` samples from `i * hop + offset` on, before attention widens its view."""
 
     window: int

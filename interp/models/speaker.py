@@ -19,7 +19,7 @@ from interp.files import digest
 from interp.models import tracing
 from interp.models.decode import Generation, Request, generate
 from interp.models.layout import Layout, Prompt
-from interp.models.lazy import Lazy
+from interp.models.network import Network
 from interp.models.push import Push
 from interp.models.sampling import Sampling
 from interp.progress import progress
@@ -30,7 +30,7 @@ from interp.speech.text import TAG
 LONGEST_TEXT = 2500
 
 
-class Speaker(Lazy, ABC):
+class Speaker(Network, ABC):
     """A causal LM that speaks. Its weights load on first use, after the request has been checked."""
 
     layout: Layout
@@ -198,10 +198,6 @@ class Speaker(Lazy, ABC):
             if voice is None or known.lower() == voice.strip().lower():
                 return known
         raise InterpError(f"{self.name} has no voice '{voice}'; choose from {', '.join(self.voices)}.")
-
-    def check_layer(self, layer: int) -> None:
-        if layer not in range(self.layers + 1):
-            raise InterpError(f"{self.name} has no layer {layer}; choose from 0 to {self.layers}.")
 
     def check_push(self, push: Push) -> None:
         if not isinstance(push, Push):
