@@ -27,6 +27,8 @@ _HOMES = {
     "separability": "interp.studies.separability",
     "running_read": "interp.studies.readers",
     "reader_direction": "interp.studies.readers",
+    "study_style": "interp.studies.style.study",
+    "study_fusion": "interp.studies.fusion.study",
     "load_judge": "interp.evaluators.judges",
     "fit_judge": "interp.evaluators.fitting",
     "validate_judge": "interp.evaluators.validation",

@@ -36,12 +36,15 @@ def read_header(folder: Path, kind: str) -> dict[str, Any]:
     """The settings of the `kind` of run that `folder` holds."""
     if not (folder / HEADER).is_file():
         raise InterpError(f"{folder} is not a {kind} folder: it has no {HEADER}.")
-    header = _read_json(folder / HEADER)
-    if not isinstance(header, dict) or header.get("kind") != kind:
+    header = _header(folder)
+    if header.get("kind") != kind:
         raise InterpError(f"{folder} holds something other than a {kind} run; choose another folder.")
-    if header["format"] > FORMAT:
-        raise InterpError(f"{folder} has format {header['format']}, from a newer interp; upgrade to open it.")
     return header["settings"]
+
+
+def kind_of(folder: Path) -> str | None:
+    """The kind of run that `folder` holds, if any."""
+    return _header(folder).get("kind") if (folder / HEADER).is_file() else None
 
 
 @contextmanager
@@ -71,6 +74,15 @@ def check_free(folder: Path) -> None:
     """Refuse a place that holds anything but a run, so that no one's files are overwritten."""
     if folder.is_file() or (not (folder / HEADER).exists() and any(folder.glob("[!.]*"))):
         raise InterpError(f"{folder} holds files that are not a run; choose a new or empty folder.")
+
+
+def _header(folder: Path) -> dict[str, Any]:
+    header = _read_json(folder / HEADER)
+    if not isinstance(header, dict) or not {"format", "kind", "settings"} <= header.keys():
+        return {}
+    if header["format"] > FORMAT:
+        raise InterpError(f"{folder} has format {header['format']}, from a newer interp; upgrade to open it.")
+    return header
 
 
 def _read_json(path: Path) -> Any:

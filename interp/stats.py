@@ -73,3 +73,12 @@ def permutation_p(observed: ArrayLike, nulls: np.ndarray) -> np.ndarray:
         return np.full(observed.shape, np.nan)
     as_good = nulls.max(axis=0) >= observed[:, None] - 1e-5
     return (1 + as_good.sum(axis=1)) / (1 + nulls.shape[1])
+
+
+def holm(p: ArrayLike) -> np.ndarray:
+    """Holm's step-down correction of a family of p-values. A missing one stays missing, and doesn't count."""
+    p = np.asarray(p, dtype=float)
+    order = np.argsort(p)[: np.isfinite(p).sum()]
+    corrected = np.full(len(p), np.nan)
+    corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    return corrected

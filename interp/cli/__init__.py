@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from interp.cli import outputs, probing, scoring, steering
+from interp.cli import emotion, fusion, outputs, probing, scoring, steering, style
 from interp.errors import InterpError
 
 app = typer.Typer(
@@ -20,6 +20,10 @@ app.command()(scoring.score)
 app.add_typer(scoring.judge_app, name="judge")
 for reading in (probing.capture, probing.probe, probing.separability):
     app.command()(reading)
+study = typer.Typer(help="Run a whole experiment, with its controls and its report.", no_args_is_help=True)
+for family in (emotion, style, fusion):
+    study.add_typer(family.app)
+app.add_typer(study, name="study")
 app.command()(outputs.report)
 app.command()(outputs.export)
 

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from interp.report.look import BLUE, GREEN, GREY, ORANGE, PURPLE, STYLE, save
 from interp.report.probing import baseline_name, metric_of
-from interp.report.style import BLUE, GREEN, GREY, ORANGE, PURPLE, STYLE, save
 
 _METRICS = {"r2": "held-out R²", "accuracy": "held-out accuracy"}
 _ERASED = {"none": BLUE, "phones": ORANGE, "random": GREY, "leace": PURPLE}

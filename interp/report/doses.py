@@ -8,7 +8,7 @@ from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from interp.report.style import GREY, ORANGE, STYLE, save
+from interp.report.look import GREY, ORANGE, STYLE, save
 from interp.steering.verdict import MOST_WORDS_LOST
 
 _MARKS = {"steered": "●", "words lost": "✕"}

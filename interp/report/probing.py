@@ -1,12 +1,13 @@
-"""Layer curves and separability, on the terminal."""
+"""Layer curves and separability, on the terminal and on the page."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from interp.probes.dimension import ESTIMATORS
-from interp.report.terminal import print_table
+from interp.report.terminal import cells, print_table
 
 BASELINES = {"time": "time in the clip", "prosody": "pitch and loudness", "layer0": "layer 0"}
 _LABELS = {
@@ -25,6 +26,10 @@ def baseline_name(key: str, target: str) -> str:
     """A target that is itself pitch or loudness is left out of that baseline."""
     other = {"pitch": "loudness", "loudness": "pitch"}
     return other[target] if key == "prosody" and target in other else BASELINES[key]
+
+
+def content(folder: Path, result: pd.DataFrame) -> dict[str, Any]:
+    return {"table": cells(result.dropna(axis="columns", how="all"))}
 
 
 def print_probe(result: pd.DataFrame) -> None:

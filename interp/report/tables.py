@@ -27,6 +27,13 @@ def read_result(folder: Path) -> pd.DataFrame:
     return result
 
 
+def read_clips(folder: Path) -> pd.DataFrame:
+    try:
+        return pd.read_parquet(folder / CLIPS)
+    except ValueError:
+        raise InterpError(f"{folder / CLIPS} is damaged; run the same command again to rewrite it.") from None
+
+
 def _with_nan(record: dict[str, object]) -> dict[str, object]:
     return {key: float("nan") if value is None else value for key, value in record.items()}
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from importlib.metadata import version
+from typing import Any
 
 import pandas as pd
 from rich import box
@@ -32,6 +33,11 @@ def print_table(result: pd.DataFrame, columns: Sequence[str] | None = None) -> N
     for row in shown.itertuples(index=False):
         table.add_row(*(Text(cell_text(value)) for value in row))
     Console(width=1000).print(table)
+
+
+def cells(table: pd.DataFrame) -> dict[str, Any]:
+    """A table as the pages' `grid` macro takes it."""
+    return {"columns": list(table.columns), "rows": table.astype(object).map(cell_text).to_numpy().tolist()}
 
 
 def cell_text(value: object) -> str:

@@ -1,0 +1,5 @@
+"""The command `study emotion`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The command `study fusion`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The command `study style`."""
+
+import typer
+
+app = typer.Typer()
