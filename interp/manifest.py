@@ -71,7 +71,11 @@ def _folder(folder: Path) -> pd.DataFrame:
     return pd.DataFrame({"path": map(str, found), "file": [str(path.resolve()) for path in found]})
 
 
-def _manifest(path: Path) -> pd.DataFrame:
+def read_table(path: str | Path, required: Sequence[str]) -> pd.DataFrame:
+    """A CSV or JSON Lines table, read as a manifest is. Each `required` column must have no empty cell."""
+    path, required = Path(path).expanduser(), [_key(name) for name in required]
+    if not path.is_file():
+        raise InterpError(f"{path} is not a file; give a CSV or JSON Lines table.")
     try:
         content = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -81,24 +85,33 @@ def _manifest(path: Path) -> pd.DataFrame:
     if content.count("\n") > MAX_ROWS + 1:
         raise InterpError(f"{path} has more than {MAX_ROWS:,} rows; split it into several manifests.")
     is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
-    table, delimiter = (_json_lines(path, content), ",") if is_json else _csv(path, content)
-    table = table.apply(lambda cells: cells.str.strip()).replace("", None).dropna(how="all")
+    table, delimiter = (_json_lines(path, content), ",") if is_json else _csv(path, content, required)
+    table = table.apply(lambda cells: cells.str.strip()).replace("", None).dropna(how="all").astype("str")
     if table.empty:
-        raise InterpError(f"{path} lists no clips; add a row for each.")
-    path_name = next((name for name in _PATH_NAMES if name in table), None)
-    if path_name is None:
-        raise InterpError(f"{path} has no 'path' column; add one that names each audio file.")
-    table = table.rename(columns={path_name: "path"}).astype("str")
-    if table["path"].isna().any():
-        line = table["path"].isna().idxmax()
-        raise InterpError(f"{path}, line {line}: the path is empty; fill it in or delete the row.")
+        raise InterpError(f"{path} has no rows; add one for each clip or sentence.")
+    for name in required:
+        written = next((other for other in _spellings(name) if other in table), None)
+        if written is None:
+            raise InterpError(f"{path} has no '{name}' column (only {', '.join(table)}); add or rename one.")
+        table = table.rename(columns={written: name})
+        if (empty := table[name].isna()).any():
+            raise InterpError(
+                f"{path}, line {empty.idxmax()}: the {name} is empty; fill it in or delete the row."
+            )
     for name in table.columns.difference(_TEXT_COLUMNS):
         table[name] = _numbers_or_text(path, table[name], delimiter)
     if "emotion" in table:
         table["emotion"] = table["emotion"].map(canonical, na_action="ignore")
-    folder = path.parent.resolve()
-    table["file"] = [_resolve(folder, written) for written in table["path"]]
-    return table
+    return table.reset_index(drop=True)
+
+
+def _manifest(path: Path) -> pd.DataFrame:
+    table, folder = read_table(path, ["path"]), path.parent.resolve()
+    return table.assign(file=[_resolve(folder, written) for written in table["path"]])
+
+
+def _spellings(name: str) -> tuple[str, ...]:
+    return _PATH_NAMES if name == "path" else (name,)
 
 
 def _resolve(folder: Path, written: str) -> str:
@@ -124,10 +137,10 @@ def _json_lines(path: Path, content: str) -> pd.DataFrame:
     return pd.DataFrame(list(rows.values()), index=list(rows), dtype=object).fillna("")
 
 
-def _csv(path: Path, content: str) -> tuple[pd.DataFrame, str]:
-    """Cells as text, indexed by line number, and the delimiter. The header is the first row with `path`."""
+def _csv(path: Path, content: str, required: Sequence[str]) -> tuple[pd.DataFrame, str]:
+    """Cells as text, indexed by line number, and the delimiter."""
     lines = io.StringIO(content).readlines()
-    skipped, delimiter = _find_header(path, lines)
+    skipped, delimiter = _find_header(path, lines, required)
     reader = csv.reader(lines[skipped:], delimiter=delimiter, skipinitialspace=True)
     names, rows, line = [_key(name) for name in next(reader)], {}, skipped + 2
     if twice := [name for name in names if name and names.count(name) > 1]:
@@ -156,12 +169,15 @@ def _csv(path: Path, content: str) -> tuple[pd.DataFrame, str]:
     return table.drop(columns="", errors="ignore"), delimiter
 
 
-def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:
+def _find_header(path: Path, lines: list[str], required: Sequence[str]) -> tuple[int, str]:
+    wanted = {spelling for name in required for spelling in _spellings(name)}
     for number, line in enumerate(lines[:20]):
         for delimiter in sorted(",;\t|", key=line.count, reverse=True):
-            if any(_key(cell).strip('"') in _PATH_NAMES for cell in line.split(delimiter)):
+            if any(_key(cell).strip('"') in wanted for cell in line.split(delimiter)):
                 return number, delimiter
-    raise InterpError(f"{path} has no 'path' column; add a header row, with 'path' above the audio files.")
+    raise InterpError(
+        f"{path} has no '{required[0]}' column; add a header row that names {', '.join(required)}."
+    )
 
 
 def _numbers_or_text(path: Path, cells: pd.Series, delimiter: str) -> pd.Series:

@@ -51,7 +51,7 @@ def test_files_as_people_save_them_equal_the_clean_one(tmp_path, name, content):
     ("content", "message"),
     [
         ("clip,text\na.wav,Hi\n", "no 'path' column"),
-        ("path,text\n", "lists no clips"),
+        ("path,text\n", "has no rows"),
         ("path,text\na.wav,Hi\n\n,Ho\n", "line 4: the path is empty"),
         ("path,text\na.wav,Well, no\n", "line 2: 3 cells"),
         ('path,text\na.wav,"Hi\nb.wav,Ho\n', "line 2: a double quote"),
