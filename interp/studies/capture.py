@@ -13,6 +13,7 @@ from joblib import hash as content_hash
 from interp.activations.edits import Edit
 from interp.activations.frames import describe
 from interp.activations.passes import Model, Pass, Take
+from interp.activations.pooled import stamp
 from interp.activations.store import AUDIO, FORMAT, KIND, Blocks, Store, finish_store, write_shard
 from interp.emotions import EMOTIONS
 from interp.errors import InterpError
@@ -159,7 +160,7 @@ class _Job:
     def settings(self, table: pd.DataFrame) -> dict[str, Any]:
         """All that the states depend on. Labels are not among it, so they can be mended at no cost."""
         plan, model = self.plan, self.plan.model
-        sources = [_stamp(file) for file in table.get("file", ())]
+        sources = [stamp(file) for file in table.get("file", ())]
         found = model.meta | {
             "store_format": FORMAT,
             "layers": plan.layers,
@@ -227,13 +228,6 @@ class _Job:
 
         write_shard(folder, shard, frames, len(self.plan.layers), self.plan.model.width, blocks)
         return len(frames)
-
-
-def _stamp(file: str | Clip) -> object:
-    if isinstance(file, Clip):
-        return content_hash([file.audio, file.rate, file.tokens])
-    stat = Path(file).stat()
-    return [str(Path(file).resolve()), stat.st_size, stat.st_mtime_ns]
 
 
 def _plain(edit: Edit) -> object:
