@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from interp.errors import InterpError
 from interp.files import atomic
+from interp.formats import check_version, reading
 
 FORMAT = 1
 HEADER = "run.json"
@@ -25,7 +26,10 @@ class Run:
     def record(self, unit: str) -> Any:
         """The record of a finished unit, or None."""
         path = self.folder / "units" / f"{unit}.json"
-        return _read_json(path) if path.exists() else None
+        if not path.exists():
+            return None
+        with reading(path, "a record of finished work", "delete it to redo that work"):
+            return json.loads(path.read_bytes())
 
     def finish(self, unit: str, record: object) -> None:
         """Mark a unit as done. Write its other files first."""
@@ -77,19 +81,13 @@ def check_free(folder: Path) -> None:
 
 
 def _header(folder: Path) -> dict[str, Any]:
-    header = _read_json(folder / HEADER)
-    if not isinstance(header, dict) or not {"format", "kind", "settings"} <= header.keys():
-        return {}
-    if header["format"] > FORMAT:
-        raise InterpError(f"{folder} has format {header['format']}, from a newer interp; upgrade to open it.")
-    return header
-
-
-def _read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError:
-        raise InterpError(f"{path} is damaged; restore it, or delete it to redo that work.") from None
+    """Empty for another program's file of the same name."""
+    with reading(folder / HEADER, "a run's header", "run its command again into a new folder"):
+        header = json.loads((folder / HEADER).read_bytes())
+        if not isinstance(header, dict) or not {"format", "kind"} <= header.keys():
+            return {}
+        check_version(folder, header["format"], FORMAT)
+        return {"kind": header["kind"], "settings": dict(header["settings"])}
 
 
 def _write_json(path: Path, value: object) -> None:

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import av
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from interp import Clip, InterpError
 from interp.speech.align import align
 from interp.speech.audio import read_audio, resample, speech_mask, speech_spans
 from interp.speech.prosody import pitch_track, prosody
+from interp.speech.text import spoken_words
 
 
 def voice(hz, rate, seconds=1.0):
@@ -50,6 +53,62 @@ def test_every_format_gives_the_same_mono_sound(tmp_path, name, subtype, rate):
     assert clip.seconds == pytest.approx(1, abs=0.06)
     assert prosody(clip)["pitch"] == pytest.approx(12, abs=0.05)
     assert prosody(clip)["loudness"] == pytest.approx(10 * np.log10(np.mean(mono**2)), abs=0.7)
+
+
+def streamed(path, audio, codec, container, **options):
+    """Write as into a pipe, so that the header holds no length."""
+    with path.open("wb") as file, av.open(SimpleNamespace(write=file.write), "w", format=container) as muxer:
+        stream = muxer.add_stream(codec, rate=44_100, layout="mono", options=options)
+        for part in np.array_split(audio, len(audio) // 4096):
+            frame = av.AudioFrame.from_ndarray(part[None], format="fltp", layout="mono")
+            frame.sample_rate = 44_100
+            muxer.mux(stream.encode(frame))
+        muxer.mux(stream.encode(None))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "container", "options", "tail"),
+    [
+        ("variable.mp3", "libmp3lame", "mp3", {"flags": "+qscale", "global_quality": "236"}, b""),
+        ("lyrics.mp3", "libmp3lame", "mp3", {}, b"LYRICS" * 200),
+        ("piped.flac", "flac", "flac", {}, b""),
+        ("piped.wav", "pcm_s16le", "wav", {}, b""),
+        ("raw.m4a", "aac", "adts", {}, b""),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_with_no_length_in_its_header_is_read_whole(tmp_path, name, codec, container, options, tail):
+    hiss = np.random.default_rng(0).normal(0, 0.1, 22_050).astype(np.float32)
+    path = streamed(
+        tmp_path / name, np.concatenate([hiss, voice(200, 44_100, 2.5)]), codec, container, **options
+    )
+    path.write_bytes(path.read_bytes() + tail)
+    assert read_audio(path).seconds == pytest.approx(3, abs=0.08)
+
+
+def test_audio_past_the_limit_is_refused_with_or_without_a_header(tmp_path, monkeypatch):
+    soundfile.write(tmp_path / "long.wav", np.zeros(72_010), 10)
+    with pytest.raises(InterpError, match="longer than 2 hours"):
+        read_audio(tmp_path / "long.wav")
+    monkeypatch.setattr("interp.speech.audio.MAX_SECONDS", 2)
+    with pytest.raises(InterpError, match="longer than"):
+        read_audio(streamed(tmp_path / "long.flac", voice(200, 44_100, 3), "flac", "flac"))
+
+
+@pytest.mark.parametrize(
+    ("written", "said"),
+    [
+        ("“Don’t,” Tom´s son said 😀", "don't tom's son said"),
+        ("hy\xadphen", "hyphen"),
+        ("1½ cups, ¾ mile, .5", "one and one half cups three quarters mile point five"),
+        ("5€, $0.50, $1.5", "five euros fifty cents one point five dollars"),
+        ("the 1990s, pages 10–12, #1", "the nineteen nineties pages ten to twelve number one"),
+        ("🙂 … ***", ""),
+    ],
+)
+def test_text_as_people_type_it(written, said):
+    assert spoken_words(written) == said.split()
 
 
 @pytest.mark.parametrize("name", ["broken.wav", "broken.m4a", "broken.mp3"])

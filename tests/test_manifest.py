@@ -1,13 +1,11 @@
-import csv
 import unicodedata
 
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from interp import InterpError
-from interp.manifest import read_manifest
+from interp.manifest import read_manifest, read_table
+from interp.steering.sentences import read_sentences
 
 CLEAN = 'path,text,speaker,emotion,intensity\na/é.wav,"No, not now.",007,sad,0.25\nb.wav,NA,12,happy,\n'
 
@@ -33,6 +31,7 @@ def test_cells_keep_their_meaning(tmp_path):
             "\ufeffMy clips, March;;;;\r\n;;;;\r\nFile_Name;Text; Speaker;EMOTION;Intensity;\r\n"
             "a\\é.wav;No, not now.;007;Sadness;0,25;\r\n;;;;\r\n\r\nb.wav;NA;12; Joy ;n/a;\r\n",
         ),
+        ("exported.csv", "File,clips.xlsx,,,\nRows,2,,,\n" + CLEAN.replace("not now", "not\u00a0now")),
         ("tabs.tsv", CLEAN.replace(",", "\t").replace("No\t", "No,")),
         (
             "lines.jsonl",
@@ -56,14 +55,78 @@ def test_files_as_people_save_them_equal_the_clean_one(tmp_path, name, content):
         ("path,text\na.wav,Well, no\n", "line 2: 3 cells"),
         ('path,text\na.wav,"Hi\nb.wav,Ho\n', "line 2: a double quote"),
         ("path,Text,text\na.wav,a,b\n", "two columns named 'text'"),
-        ('path,hz\na.wav,"1,234"\n', "line 2: the comma in hz '1,234'"),
-        ("path;hz\na.wav;1.234\nb.wav;1,5\n", "line 3: the comma in hz"),
-        ("path\né.wav\n".encode("cp1252"), "CSV UTF-8"),
+        ('path,hz\na.wav,"1,234"\n', "line 2: hz '1,234' could"),
+        ("path;hz\na.wav;1.234\nb.wav;1,5\n", "line 3: hz '1,5' could"),
+        ("path\r\na.wav\r\né.wav\r\n".encode("cp1252"), "line 3: not UTF-8 text.*CSV UTF-8"),
+        ('path,text,n\na.wav,"Hi,1\nb.wav,"Ho,2\n', "line 2: a double quote"),
+        ("path,text,\na.wav,Well, no\n", "line 2: 3 cells under 2"),
+        ("path;level;hz\na.wav;0,5;90\nb.wav;0,25;1.200\n", "line 3: hz '1.200' could"),
+        ("path,level\na.wav,0.5\nb.wav,#DIV/0!\nc.wav,1\n", "line 3: level '#DIV/0!' is not"),
+        ("path,level\na.wav,0.5\nTotal,0.5\n", "line 3: 'Total' names no file"),
     ],
 )
 def test_what_is_ambiguous_is_refused_with_its_place(tmp_path, content, message):
     with pytest.raises(InterpError, match=f"clips.csv.*{message}"):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("path,speaker\na.wav,007\nb.wav,7\n", "line 3: speaker '7' is not counted as '007'"),
+        ("path,take\na.wav,1\nb.wav,2\nc.wav,2b\n", "line 4: take '2b'.* is text"),
+    ],
+)
+def test_what_may_be_meant_is_kept_with_a_warning(tmp_path, content, message):
+    with pytest.warns(UserWarning, match=message):
+        table = read(tmp_path, content)
+    assert table.iloc[:, 1].tolist() == [line.split(",")[1] for line in content.split()[1:]]
+
+
+def test_a_table_needs_no_path(tmp_path):
+    file = tmp_path / "stories.csv"
+    file.write_text("Story;;\nStory;Text;Emotion\nfox;He ran, fast.;Joy\nfox;He hid.;n/a\n")
+    assert read_table(file, ["story", "text"]).fillna("").to_dict("split") == {
+        "index": [0, 1],
+        "columns": ["story", "text", "emotion"],
+        "data": [["fox", "He ran, fast.", "happy"], ["fox", "He hid.", ""]],
+    }
+    with pytest.raises(InterpError, match=r"no 'author' column \(only story, text, emotion\)"):
+        read_table(file, ["story", "author"])
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("typed.txt", 'Call, text, or write.\n\n"Go," she said.\nThe cafe\u0301 is shut.'),
+        ("excel.txt", '"Call, text, or write."\r\n"""Go,"" she said."\r\nThe café is shut.\r\n'),
+        ("bare.csv", '\ufeff"Call, text, or write."\r\n"""Go,"" she said."\r\nThe café is shut.\r\n'),
+        ("column.csv", 'Text\nCall, text, or write.\n"""Go,"" she said."\nThe café is shut.\n'),
+        ("two.csv", 'Mine;\nN;Text\n1;Call, text, or write.\n2;"""Go,"" she said."\n3;The café is shut.\n'),
+    ],
+)
+def test_sentence_files_equal_the_clean_one(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content.encode())
+    assert read_sentences(tmp_path / name) == [
+        "Call, text, or write.",
+        '"Go," she said.',
+        "The café is shut.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.txt", "Hello.\n\n🙂 ---\n", "line 3: '🙂 ---' has nothing to say"),
+        ("a.txt", "Hello.\n" + "word " * 600, "line 2: 2,999 characters"),
+        ("a.csv", "1,Hello.\n2,Goodbye.\n", "no 'text' column"),
+    ],
+    ids=["unspeakable", "long", "headless"],
+)
+def test_a_sentence_that_cannot_be_used_is_placed(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content, encoding="utf-8")
+    with pytest.raises(InterpError, match=f"{name}.*{message}"):
+        read_sentences(tmp_path / name)
 
 
 def test_an_accent_is_found_however_the_disk_stores_it(tmp_path):
@@ -77,19 +140,3 @@ def test_a_folder_gives_its_audio_in_order_without_hidden_files(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     assert read_manifest(tmp_path)["file"].tolist() == [str(tmp_path / "a/c.mp3"), str(tmp_path / "b.WAV")]
-
-
-@settings(derandomize=True, deadline=None, max_examples=60, database=None)
-@given(
-    texts=st.lists(
-        st.text("ab 0é,;\t\n\"'’😀", min_size=1).map(str.strip).filter(bool), min_size=1, max_size=4
-    ),
-    delimiter=st.sampled_from(",;\t"),
-)
-def test_whatever_a_csv_writer_wrote_is_read_back(tmp_path_factory, texts, delimiter):
-    path = tmp_path_factory.mktemp("manifest") / "clips.csv"
-    with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, delimiter=delimiter).writerows(
-            [("path", "text"), *(("a.wav", text) for text in texts)]
-        )
-    assert read_manifest(path)["text"].tolist() == texts

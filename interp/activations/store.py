@@ -21,10 +21,12 @@ from torch import Tensor
 
 from interp.errors import InterpError
 from interp.files import atomic
+from interp.formats import check_version, reading
 from interp.runs import Run, read_header
 
 KIND, FORMAT = "capture", 1
 CLIPS, INDEX, AUDIO = "clips.parquet", "index", "spoken"
+_REMEDY = "capture again into a new folder"
 
 # (first row in the shard, states of shape (layers, rows, width))
 Blocks = Iterable[tuple[int, Tensor]]
@@ -36,8 +38,7 @@ class Store:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).expanduser()
         self.meta = read_header(self.folder, KIND)
-        if self.meta["store_format"] > FORMAT:
-            raise InterpError(f"{folder} is a store from a newer interp; upgrade to open it.")
+        check_version(folder, self.meta["store_format"], FORMAT)
         if (index := Run(self.folder).record(INDEX)) is None:
             raise InterpError(
                 f"The capture in {folder} is unfinished; run the same command again to resume it."
@@ -81,22 +82,15 @@ class Store:
 
     def shard_states(self, shard: str) -> np.ndarray:
         path = self.folder / "states" / f"{shard}.npy"
-        try:
+        with reading(path, "this store's states", _REMEDY):
             states = np.load(path, mmap_mode="r")
-        except (OSError, ValueError, EOFError):
-            raise self._damaged(path) from None
-        if states.shape != (len(self.layers), self.shards[shard], self.width):
-            raise self._damaged(path)
+            if states.shape != (len(self.layers), self.shards[shard], self.width):
+                raise ValueError(states.shape)
         return states
 
     def _table(self, name: str) -> pd.DataFrame:
-        try:
+        with reading(self.folder / name, "a table", _REMEDY):
             return pd.read_parquet(self.folder / name)
-        except (OSError, ValueError):
-            raise self._damaged(self.folder / name) from None
-
-    def _damaged(self, path: Path) -> InterpError:
-        return InterpError(f"{path} is missing or damaged; restore it, or capture again into a new folder.")
 
 
 class Layer:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from safetensors.numpy import save
 from scipy.special import softmax
 
-from interp.errors import InterpError
 from interp.files import atomic
+from interp.formats import check_version, reading
 
 KIND, FORMAT = "interp-judge", 1
 _PARTS = ("project", "classify", "rate")
@@ -77,19 +77,13 @@ class JudgeFile:
 
     @classmethod
     def load(cls, path: Path) -> "JudgeFile":
-        try:
-            with safe_open(path, "numpy") as file:
-                header = json.loads(file.metadata()["interp"])
-                if header["kind"] != KIND:
-                    raise ValueError(header["kind"])
-                if header["format"] > FORMAT:
-                    raise InterpError(
-                        f"{path} has format {header['format']}, from a newer interp; upgrade to use it."
-                    )
-                names = ["plain"] + ["reference"] * ("reference.project" in file.keys())  # noqa: SIM118
-                heads = {
-                    name: Head(*(file.get_tensor(f"{name}.{part}") for part in _PARTS)) for name in names
-                }
+        with reading(path, "a judge", "make one with `interp judge fit`"), safe_open(path, "numpy") as file:
+            header = json.loads(file.metadata()["interp"])
+            if header["kind"] != KIND:
+                raise ValueError(header["kind"])
+            check_version(path, header["format"], FORMAT)
+            names = ["plain"] + ["reference"] * ("reference.project" in file.keys())  # noqa: SIM118
+            heads = {name: Head(*(file.get_tensor(f"{name}.{part}") for part in _PARTS)) for name in names}
             return cls(
                 header["encoder"],
                 header["encoder_revision"],
@@ -98,7 +92,3 @@ class JudgeFile:
                 {name: (low, high) for name, (low, high) in header["ratings"].items()},
                 heads,
             )
-        except (SafetensorError, KeyError, TypeError, ValueError):
-            raise InterpError(
-                f"{path} is damaged or not a judge; make one with `interp judge fit`."
-            ) from None

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors import safe_open
+from safetensors.numpy import save
 
 from interp.errors import InterpError
 from interp.files import atomic
+from interp.formats import check_version, reading
 
-FORMAT = 1
+KIND, FORMAT = "reader", 1
 _ARRAYS = ("weights", "bias", "pattern", "norms")
 
 
@@ -61,23 +62,25 @@ class Reader:
         if path.exists() and not overwrite:
             raise InterpError(f"{path} exists; choose another name, or pass overwrite=True.")
         about = {"layers": self.layers, "best": self.best, "classes": self.classes, "meta": self.meta}
-        header = {"kind": "reader", "format": str(FORMAT), "about": json.dumps(about)}
+        header = {"kind": KIND, "format": str(FORMAT), "about": json.dumps(about)}
+        arrays = {name: np.ascontiguousarray(getattr(self, name)) for name in _ARRAYS}
         with atomic(path) as scratch:
-            save_file({name: np.ascontiguousarray(getattr(self, name)) for name in _ARRAYS}, scratch, header)
+            scratch.write_bytes(save(arrays, header))
 
     @classmethod
     def load(cls, path: str | Path) -> "Reader":
-        try:
-            with safe_open(Path(path).expanduser(), "np") as file:
-                header = file.metadata() or {}
-                if header["kind"] == "reader" and int(header["format"]) > FORMAT:
-                    raise InterpError(f"{path} has format {header['format']}, from a newer interp; upgrade.")
-                weights, bias, pattern, norms = map(file.get_tensor, _ARRAYS)
+        with (
+            reading(path, "a reader", "give a file that `interp probe` wrote"),
+            safe_open(Path(path).expanduser(), "np") as file,
+        ):
+            header = file.metadata()
+            if header["kind"] != KIND:
+                raise ValueError(header["kind"])
+            check_version(path, header["format"], FORMAT)
+            weights, bias, pattern, norms = map(file.get_tensor, _ARRAYS)
             about = json.loads(header["about"])
             layers, classes = tuple(about["layers"]), tuple(about["classes"])
             return cls(layers, weights, bias, pattern, norms, about["best"], classes, about["meta"])
-        except (SafetensorError, KeyError, ValueError, OSError):
-            raise InterpError(f"{path} is not a reader; give a file that `interp probe` wrote.") from None
 
 
 def join(readers: Sequence[Reader], best: int) -> Reader:

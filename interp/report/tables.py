@@ -7,9 +7,11 @@ import pandas as pd
 
 from interp.errors import InterpError
 from interp.files import atomic
+from interp.formats import reading
 from interp.report.terminal import as_json
 
 RESULT, CLIPS = "result.json", "clips.parquet"
+_REMEDY = "run the same command again to rewrite it"
 
 
 def write_result(folder: Path, result: pd.DataFrame) -> None:
@@ -18,20 +20,18 @@ def write_result(folder: Path, result: pd.DataFrame) -> None:
 
 
 def read_result(folder: Path) -> pd.DataFrame:
-    try:
+    if not (folder / RESULT).exists():
+        raise InterpError(f"The run in {folder} is unfinished; run its command again.")
+    with reading(folder / RESULT, "a run's result", _REMEDY):
         stored = json.loads((folder / RESULT).read_bytes(), object_hook=_with_nan)
-    except (FileNotFoundError, ValueError):
-        raise InterpError(f"The run in {folder} is unfinished or damaged; run its command again.") from None
-    result = pd.DataFrame(stored["rows"])
-    result.attrs = stored["meta"]
+        result = pd.DataFrame(stored["rows"])
+        result.attrs = stored["meta"]
     return result
 
 
 def read_clips(folder: Path) -> pd.DataFrame:
-    try:
+    with reading(folder / CLIPS, "a table", _REMEDY):
         return pd.read_parquet(folder / CLIPS)
-    except ValueError:
-        raise InterpError(f"{folder / CLIPS} is damaged; run the same command again to rewrite it.") from None
 
 
 def _with_nan(record: dict[str, object]) -> dict[str, object]:

@@ -1,6 +1,8 @@
 """Reading sound, resampling it, and telling speech from quiet."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile
@@ -12,6 +14,10 @@ from interp.errors import InterpError
 from interp.speech.clip import Clip
 
 SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a")
+FORMATS = "WAV, FLAC, MP3, Ogg, Opus or M4A"
+# libsndfile has no AAC, stops early in an MP3 that lacks a length header, and can't read such a FLAC.
+_FFMPEG_SUFFIXES = (".flac", ".mp3", ".m4a")
+_CONTAINERS = "aac,flac,matroska,mov,mp3,ogg,wav"  # no playlists, which would open other files
 MAX_SECONDS = 2 * 3600
 RATE = 16_000  # what every model that listens here expects
 HOP = 0.01  # seconds between the frames of a track
@@ -24,7 +30,7 @@ def read_audio(path: str | Path) -> Clip:
     path = Path(path).expanduser()
     if not path.is_file():
         raise InterpError(f"{path} is not a file; check the path.")
-    audio, rate = _read_mp4(path) if path.suffix.lower() == ".m4a" else _read_sndfile(path)
+    audio, rate = _read_ffmpeg(path) if path.suffix.lower() in _FFMPEG_SUFFIXES else _read_sndfile(path)
     if not np.isfinite(audio).all():
         raise InterpError(f"{path} holds samples that are not numbers; export it again.")
     return Clip(audio, rate)
@@ -34,26 +40,50 @@ def _read_sndfile(path: Path) -> tuple[np.ndarray, int]:
     try:
         with soundfile.SoundFile(path) as file:
             _check_length(path, file.frames / file.samplerate)
-            return file.read(dtype="float32", always_2d=True).mean(axis=1), file.samplerate
+            blocks = [np.zeros(0, np.float32)]
+            while len(block := file.read(2**20, dtype="float32", always_2d=True)):
+                blocks.append(block.mean(axis=1))
+            return np.concatenate(blocks), file.samplerate
     except soundfile.SoundFileError:
         raise _unreadable(path) from None
 
 
-def _read_mp4(path: Path) -> tuple[np.ndarray, int]:
+def _read_ffmpeg(path: Path) -> tuple[np.ndarray, int]:
     import av
 
+    options = {"format_whitelist": _CONTAINERS}
     try:
-        with path.open("rb") as file, av.open(file, "r", format="mp4") as container:
+        with (
+            path.open("rb") as file,
+            av.open(file, "r", container_options=options) as container,
+        ):
             _check_length(path, (container.duration or 0) / av.time_base)
-            planar = av.AudioResampler(format="fltp")
-            parts = [part for frame in container.decode(audio=0) for part in planar.resample(frame)]
-            return np.concatenate([part.to_ndarray().mean(axis=0) for part in parts]), parts[0].sample_rate
+            planar, blocks, seconds = av.AudioResampler(format="fltp", frame_size=2**16), [], 0.0
+            for frame in _decoded(container):
+                for part in planar.resample(frame):
+                    blocks.append(part.to_ndarray().mean(axis=0))
+                    seconds += part.samples / part.sample_rate
+                    _check_length(path, seconds)  # the header may hold no length
+            return np.concatenate(blocks), part.sample_rate
     except (av.FFmpegError, OSError, IndexError, ValueError):
         raise _unreadable(path) from None
 
 
+def _decoded(container: Any) -> Iterator[Any]:
+    """Each frame, then the None that flushes a resampler."""
+    from av import InvalidDataError
+
+    for packet in container.demux(audio=0):
+        try:
+            yield from packet.decode()
+        except InvalidDataError:
+            if container.format.name != "mp3":  # which may have tags and lyrics between its frames
+                raise
+    yield None
+
+
 def _unreadable(path: Path) -> InterpError:
-    return InterpError(f"{path} could not be read as audio; save it as WAV, FLAC, MP3, Ogg, Opus or M4A.")
+    return InterpError(f"{path} could not be read as audio; save it as {FORMATS}.")
 
 
 def _check_length(path: Path, seconds: float) -> None:

@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor
 
 from interp.errors import InterpError
 from interp.files import atomic, digest
+from interp.formats import check_version, reading
 from interp.models.push import Push
 
-FORMAT = 1
+KIND, FORMAT = "direction", 1
 LARGEST_SCALE = 100.0
 
 
@@ -99,26 +100,22 @@ class Direction:
         path = Path(path).expanduser()
         check_replaceable(path)
         tensors = {"vectors": self.vectors.contiguous(), "norms": self.norms.contiguous()}
-        header = {"kind": "direction", "format": str(FORMAT), "meta": json.dumps(self.meta)}
+        header = {"kind": KIND, "format": str(FORMAT), "meta": json.dumps(self.meta)}
         with atomic(path) as scratch:
             scratch.write_bytes(save(tensors, header))
 
     @classmethod
     def load(cls, path: str | Path) -> "Direction":
-        try:
-            with safe_open(Path(path).expanduser(), "pt") as file:
-                header = file.metadata() or {}
-                if header.get("kind") != "direction":
-                    raise InterpError(f"{path} is not a direction; make one with `interp direction`.")
-                if int(header["format"]) > FORMAT:
-                    raise InterpError(f"{path} is from a newer interp; upgrade to open it.")
-                return cls(
-                    file.get_tensor("vectors").clone(),
-                    file.get_tensor("norms").clone(),
-                    json.loads(header["meta"]),
-                )
-        except (SafetensorError, OSError) as error:
-            raise InterpError(f"{path} can't be read as a direction ({error}); check the file.") from None
+        with (
+            reading(path, "a direction", "make one with `interp direction`"),
+            safe_open(Path(path).expanduser(), "pt") as file,
+        ):
+            header = file.metadata()
+            if header["kind"] != KIND:
+                raise ValueError(header["kind"])
+            check_version(path, header["format"], FORMAT)
+            vectors, norms = (file.get_tensor(name).clone() for name in ("vectors", "norms"))
+            return cls(vectors, norms, json.loads(header["meta"]))
 
 
 def check_replaceable(path: Path) -> None:

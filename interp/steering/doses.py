@@ -48,6 +48,10 @@ def parse_layers(given: Layers) -> list[tuple[int, ...]]:
 
 
 def parse_scales(given: Scales) -> list[tuple[float, ...]]:
+    if isinstance(given, str) and re.fullmatch(r"-?0,\d+(\D+0,\d+)*", given.strip()):
+        raise InterpError(
+            f"A comma in '{given}' could mark decimals or part two scales; write 0.25, or 0.0,0.25."
+        )
     found = []
     for item in _items(given, ".."):
         try:
