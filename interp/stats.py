@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
+from scipy.special import pdtr, stdtrit
 
 
 @dataclass(frozen=True)
@@ -82,3 +82,85 @@ def holm(p: ArrayLike) -> np.ndarray:
     corrected = np.full(len(p), np.nan)
     corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
     return corrected
+
+
+@dataclass(frozen=True)
+class Contrast(Interval):
+    """An estimate with its interval and two-sided p. The `plain` bounds are the draws' own percentiles."""
+
+    p: float = np.nan
+    plain_low: float = np.nan
+    plain_high: float = np.nan
+
+
+def hierarchical_bootstrap(
+    differences: ArrayLike,
+    sizes: ArrayLike,
+    groups: ArrayLike,
+    *,
+    draws: int = 100_000,
+    seed: int = 0,
+    level: float = 0.95,
+) -> Contrast:
+    """The sum of paired `differences` over the sum of `sizes`, such as word errors over words.
+
+    `differences` is (items,), or (seeds, items) for a mean over seeds. Each draw gives every group, item
+    and seed a Poisson weight. Such draws count the items' noise again at each level, and few groups or seeds
+    make them too narrow. So each is rescaled to the jackknife's variance, drawn with that estimate's own
+    uncertainty, which gives Student's tails. The bounds need two groups.
+    """
+    table = np.vstack([np.atleast_2d(differences), sizes]).astype(float)
+    names, codes = np.unique(np.asarray(groups), return_inverse=True)
+    value = float(table[:-1].sum() / (len(table) - 1) / table[-1].sum())
+    if len(names) < 2:
+        return Contrast(value, np.nan, np.nan)
+    table[:-1] -= value * table[-1]
+    rng = np.random.default_rng(seed)
+    plain = _poisson_ratios(table, codes, draws, rng)
+    variances = _likely_variances(np.array([np.bincount(codes, row) for row in table]), len(plain), rng)
+    errors = (plain - plain.mean()) / (plain.std() or 1) * np.sqrt(variances)
+    tails = [(1 - level) / 2, (1 + level) / 2]
+    beyond = min((value + errors <= 0).sum(), (value + errors >= 0).sum())
+    low, high, plain_low, plain_high = (
+        (value + np.quantile([errors, plain], tails, axis=1).T).ravel().tolist()
+    )
+    return Contrast(
+        value, low, high, min(1.0, float(2 * (beyond + 1) / (len(errors) + 1))), plain_low, plain_high
+    )
+
+
+def _poisson_ratios(table: np.ndarray, codes: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+    """Each draw's ratio, from a row a seed and a last row of sizes. A draw of no weight is left out."""
+    # Looking 16 random bits up among Poisson's quantiles is ten times as fast as NumPy's sampler.
+    quantiles = np.searchsorted(pdtr(np.arange(10), 1), (np.arange(2**16) + 0.5) / 2**16).astype(np.uint8)
+
+    def poisson(rows: int, columns: int) -> np.ndarray:
+        bits = rng.bit_generator.random_raw(-(-rows * columns // 4)).view(np.uint16)[: rows * columns]
+        return quantiles.take(bits, mode="wrap").reshape(rows, columns)
+
+    groups, block, single = codes.max() + 1, max(16, 2**18 // len(codes)), table.astype(np.float32)
+    sums = np.empty((len(table), draws))
+    for start in range(0, draws, block):
+        weights = poisson(len(codes), min(block, draws - start))
+        if groups < len(codes):
+            weights *= poisson(groups, weights.shape[1]).take(codes, axis=0)
+        sums[:, start : start + block] = single @ weights.astype(np.float32)
+    seeds = poisson(len(table) - 1, draws) if len(table) > 2 else np.ones((1, draws))
+    below = seeds.sum(axis=0) * sums[-1]
+    return (seeds * sums[:-1]).sum(axis=0)[below > 0] / below[below > 0]
+
+
+def _likely_variances(totals: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+    """Draws of a ratio's variance over groups and seeds, each part by its own chi-square (Behrens-Fisher).
+
+    `totals` has a column a group, a row of residuals for each seed, and a last row of sizes.
+    """
+    residuals, sizes = totals[:-1], totals[-1]
+    seeds, groups = residuals.shape
+    left_out = (residuals.sum(axis=1, keepdims=True) - residuals) / (sizes.sum() - sizes)
+    of_groups = (groups - 1) ** 2 * left_out.mean(axis=0).var() / rng.chisquare(groups - 1, draws)
+    if seeds == 1:
+        return of_groups
+    of_seeds = (residuals.sum(axis=1) / sizes.sum()).var() / rng.chisquare(seeds - 1, draws)
+    in_both = (groups - 1) * (left_out - left_out.mean(axis=0)).var(axis=1).mean() / (seeds - 1)
+    return of_groups + np.maximum(of_seeds - in_both, 0)

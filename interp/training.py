@@ -16,12 +16,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from interp.errors import InterpError
 from interp.files import atomic, digest
+from interp.formats import check_version, reading
 from interp.progress import Bar
 
 FORMAT = 1
@@ -167,18 +168,15 @@ def _save(
 def _load(
     path: Path, identity: str, model: nn.Module, optimiser: torch.optim.Optimizer
 ) -> list[dict[str, float]]:
-    try:
+    with reading(path, "a checkpoint", "delete it to train again"):
         with safe_open(path, "pt") as file:
             header, names = file.metadata() or {}, file.keys()
-            if int(header["format"]) > FORMAT:
-                raise InterpError(f"{path} is a checkpoint from a newer interp; upgrade to open it.")
+            check_version(path, header["format"], FORMAT)
             if header["identity"] != identity:
                 raise InterpError(f"{path} was trained with other settings; use those, or another folder.")
             tensors = {name: file.get_tensor(name).clone() for name in names}
         model.load_state_dict({name: tensors[f"model/{name}"] for name in _kept(model)}, strict=False)
         log = pd.DataFrame(tensors["history"].numpy(), columns=json.loads(header["losses"]))
-    except (SafetensorError, KeyError, ValueError):
-        raise InterpError(f"{path} is damaged; restore it, or delete it to train again.") from None
     state: dict[int, dict[str, Tensor]] = {}
     for name, value in tensors.items():
         if name.startswith("optimiser/"):

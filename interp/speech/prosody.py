@@ -3,13 +3,23 @@
 import numpy as np
 from scipy.fft import irfft, rfft
 
-from interp.speech.audio import frames, loudness_track, resample, speech_spans
+from interp.speech.audio import RATE, frames, loudness_track, resample, speech_mask, speech_spans
 from interp.speech.clip import Clip
 from interp.speech.text import spoken_words
 
-__all__ = ["PROSODY", "loudness_track", "pitch_track", "prosody", "semitones"]
+__all__ = [
+    "CUES",
+    "PROSODY",
+    "cue_tracks",
+    "loudness_track",
+    "pitch_track",
+    "prosody",
+    "semitones",
+    "tilt_track",
+]
 
 PROSODY = ("pitch", "pitch_range", "loudness", "rate", "pauses")
+CUES = ("log_f0", "voicing", "delta_log_f0", "log_energy", "tilt")
 LOWEST, HIGHEST = 60, 600  # Hz
 _RATE, _WINDOW, _FFT, _UPSAMPLE, _CANDIDATES = 8000, 3 / LOWEST, 576, 2, 6
 _CREAK = 9  # semitones under the median; creak drops by an octave, and would pass for a wide range
@@ -100,3 +110,34 @@ def prosody(clip: Clip) -> dict[str, float]:
         found["rate"] = len(words) / (spans[:, 1] - spans[:, 0]).sum()
     found["pauses"] = len(spans) - 1
     return {name: float(value) for name, value in found.items()}
+
+
+def tilt_track(audio: np.ndarray, rate: int) -> tuple[np.ndarray, np.ndarray]:
+    """Times in seconds, and the slope of the spectrum at each in dB an octave, from 100 to 3,400 Hz."""
+    times, view = frames(resample(audio, rate, _RATE), _RATE, 0.032)
+    hz = np.fft.rfftfreq(view.shape[1], 1 / _RATE)
+    band = (hz >= 100) & (hz <= 3400)
+    power = np.abs(rfft(view * np.hanning(view.shape[1]).astype(np.float32))[:, band]) ** 2
+    octaves = np.log2(hz[band]) - np.log2(hz[band]).mean()
+    return times, 10 * np.log10(power + 1e-12) @ octaves / (octaves @ octaves)
+
+
+def cue_tracks(audio: np.ndarray, rate: int) -> np.ndarray:
+    """The `CUES` [frames, 5], 20 ms apart from time 0 on, with NaN where one is undefined.
+
+    Log F0 needs voice, and its change since the frame before needs voice in both, with no jump of over half
+    an octave, which is the tracker's or creak. Energy needs some signal, and tilt needs speech.
+    """
+    audio = resample(audio, rate, RATE)
+    tracks = [track(audio, RATE)[1][::2] for track in (pitch_track, loudness_track, tilt_track)]
+    hz, db, tilt = (track[: min(map(len, tracks))] for track in tracks)
+    times, change = np.arange(len(hz)) * 0.02, np.diff(np.log(hz), prepend=np.nan)
+    return np.column_stack(
+        [
+            np.log(hz),
+            ~np.isnan(hz),
+            np.where(np.abs(change) <= np.log(2) / 2, change, np.nan),
+            np.where(db > -100, db * np.log(10) / 10, np.nan),
+            np.where(speech_mask(audio, RATE, times - 0.01, times + 0.01), tilt, np.nan),
+        ]
+    ).astype(np.float32)

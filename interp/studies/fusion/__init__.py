@@ -1,0 +1,1 @@
+"""Does an auxiliary input help a recogniser beyond the fusion module that carries it?"""
