@@ -9,6 +9,7 @@ import pytest
 import soundfile
 
 import interp
+from interp.models.lyre import kokoro
 from interp.models.lyre.tokens import LAYOUT, SYMBOLS, Melody, spell
 from interp.speech.pronounce import pronounce
 from interp.speech.text import split_sentences, spoken_words
@@ -131,3 +132,10 @@ def test_a_mistake_gets_one_sentence_before_any_weights_load(command, monkeypatc
 def test_help_loads_no_heavy_library():
     code = "import sys, interp.cli; print(sorted({'torch', 'numpy', 'pandas'} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_the_vocoder_gives_the_sound_of_kokoro_s_own_graph(lyre, speech):
+    codec, melody = lyre._codec, Melody.from_codes(lyre.layout.frames(speech[2].tokens).codes)
+    (stock,) = codec.part([*kokoro.TEXT, *kokoro.CUT], ["waveform"]).run(None, codec.feed(melody))
+    assert np.abs(stock).max() > 0.1
+    np.testing.assert_allclose(speech[2].audio, stock[0], atol=1e-4)

@@ -12,7 +12,7 @@ import pandas as pd
 from safetensors.numpy import save_file
 
 from interp.files import ASSETS
-from interp.models.lyre.kokoro import CUT, Kokoro
+from interp.models.lyre.kokoro import CUT, TEXT, Kokoro
 from interp.models.lyre.tokens import CENTRE_HZ, Melody, spell
 from interp.speech.text import split_sentences
 
@@ -43,7 +43,7 @@ def main(data: Path, work: Path) -> None:
     style = np.load(data / "kokoro" / "af_heart.npy").reshape(-1, 256)[[STYLE_ROW]]
     save_file({"style": style}, ASSETS / "lyre-voice.safetensors")
     kokoro = Kokoro()
-    predictor = kokoro.part(["speed"], CUT)
+    predictor = kokoro.part([*TEXT, "speed"], CUT)
 
     texts = pd.concat([pd.read_csv(data / "text" / f"{name}.csv").text for name in ("tales", "goemotions")])
     texts = pd.concat(

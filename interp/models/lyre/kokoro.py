@@ -7,15 +7,17 @@ from functools import cached_property
 import numpy as np
 import onnxruntime
 import torch
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 from scipy.ndimage import uniform_filter1d
 
 from interp.files import ASSETS, atomic, cache_path, digest
 from interp.hub import fetch
+from interp.models.lyre import vocoder
 from interp.models.lyre.tokens import CENTRE_HZ, SYMBOLS, Melody
 
 RATE = 24_000
 UNIT = 0.025
+TEXT = ("input_ids", "style")
 CUT = ("/encoder/Clip_output_0", "/encoder/F0_proj/Conv_output_0", "/encoder/N_proj/Conv_output_0")
 
 _TAIL = (2, 1)  # units of silence under the last symbol and the closing pad
@@ -31,8 +33,10 @@ _SOUNDS = dict(
 class Kokoro:
     """Kokoro sounds each token during the span of the one before, so a frame owns those earlier spans."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: torch.device | str = "cpu") -> None:
+        self.device = device
         self.checkpoint = fetch("onnx-community/Kokoro-82M-v1.0-ONNX", ["onnx/model.onnx", "tokenizer.json"])
+        self._graph = self.checkpoint.folder / "onnx" / "model.onnx"
         vocabulary = json.loads((self.checkpoint.folder / "tokenizer.json").read_bytes())["model"]["vocab"]
         self.ids = [[vocabulary[letter] for letter in _letters(symbol)] for symbol in SYMBOLS]
         self.style = load_file(ASSETS / "lyre-voice.safetensors")["style"]
@@ -47,9 +51,9 @@ class Kokoro:
         if not path.exists():
             import onnx
 
-            whole = onnx.utils.Extractor(onnx.load(self.checkpoint.folder / "onnx" / "model.onnx"))
+            whole = onnx.utils.Extractor(onnx.load(self._graph))
             with atomic(path) as scratch:
-                onnx.save(whole.extract_model(["input_ids", "style", *inputs], list(outputs)), scratch)
+                onnx.save(whole.extract_model(list(inputs), list(outputs)), scratch)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
         options.add_session_config_entry("session.force_spinning_stop", "1")
@@ -61,6 +65,12 @@ class Kokoro:
         return np.append(0, np.floor(np.maximum(melody.duration, shortest).cumsum() + 0.5)).astype(int)
 
     def render(self, melody: Melody) -> np.ndarray:
+        front, middle, back = self._stages
+        spectrum = middle(*front.run(None, self.feed(melody)))
+        return back.run(None, {vocoder.OUTPUT: spectrum})[0][0].clip(-1, 1)
+
+    def feed(self, melody: Melody) -> dict[str, np.ndarray]:
+        """The graph's values at `CUT`."""
         edges = self.edges(melody)
         units = np.diff(edges)
         spans = []
@@ -80,11 +90,17 @@ class Kokoro:
         energy = uniform_filter1d(np.pad(melody.energy.repeat(2 * units), tail, constant_values=-9.3), 3)
         values = [[*spans, *_TAIL]], [[np.pad(hertz, tail)]], [[energy]]
         feed = {name: np.array(value, dtype=np.float32) for name, value in zip(CUT, values, strict=True)}
-        return self._decoder.run(None, self.inputs(melody.symbols) | feed)[0][0].clip(-1, 1)
+        return self.inputs(melody.symbols) | feed
 
     @cached_property
-    def _decoder(self) -> onnxruntime.InferenceSession:
-        return self.part(CUT, ["waveform"])
+    def _stages(self) -> tuple[onnxruntime.InferenceSession, vocoder.Vocoder, onnxruntime.InferenceSession]:
+        path = cache_path("kokoro", digest([self.checkpoint.revision, self.style.tolist()]) + ".safetensors")
+        if not path.exists():
+            with atomic(path) as scratch:
+                save_file(vocoder.read_weights(self._graph, self.style), scratch)
+        weights = {name: torch.tensor(value, device=self.device) for name, value in load_file(path).items()}
+        front = self.part([*TEXT, *CUT], vocoder.INPUTS)
+        return front, vocoder.Vocoder(weights), self.part([vocoder.OUTPUT], ["waveform"])
 
 
 def _letters(symbol: str) -> str:

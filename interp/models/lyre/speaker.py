@@ -96,7 +96,7 @@ class Lyre(Speaker):
 
     @cached_property
     def _codec(self) -> Kokoro:
-        return Kokoro()
+        return Kokoro(self.device)
 
 
 @lru_cache(maxsize=4096)
