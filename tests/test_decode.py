@@ -1,12 +1,16 @@
 from dataclasses import replace
+from functools import partial
 
 import nnsight
+import numpy as np
 import pytest
 import torch
 import transformers
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from interp import Sampling
-from interp.models import decode, llama
+from interp.models import graphs, llama, products, step
 from interp.models.push import Push
 from interp.models.sampling import sample
 
@@ -142,7 +146,7 @@ def test_recorded_states_are_those_that_predict_each_frame(orpheus):
 
 
 def test_out_of_memory_shrinks_the_batch(orpheus, monkeypatch):
-    expected, stock, sizes = tokens(orpheus, TEXTS, [None] * 4), decode.Cache, []
+    expected, stock, sizes = tokens(orpheus, TEXTS, [None] * 4), step.Cache, []
 
     def cramped(net, rows, length):
         sizes.append(rows)
@@ -150,9 +154,96 @@ def test_out_of_memory_shrinks_the_batch(orpheus, monkeypatch):
             raise torch.OutOfMemoryError
         return stock(net, rows, length)
 
-    monkeypatch.setattr(decode, "Cache", cramped)
+    monkeypatch.setattr(step, "Cache", cramped)
     assert tokens(orpheus, TEXTS, [None] * 4) == expected
     assert sizes == [4, 2]
+
+
+def test_a_failed_capture_warns_and_decodes_plainly(orpheus, monkeypatch):
+    expected = tokens(orpheus, TEXTS, [None] * 4)
+    monkeypatch.setattr(graphs, "can_capture", lambda device: True)
+    with pytest.warns(UserWarning, match="without CUDA graphs") as warned:
+        assert tokens(orpheus, TEXTS, [None] * 4) == expected
+    assert len(warned) == 1
+
+
+def test_replayed_traces_with_idle_rows_give_the_same_clips(orpheus, monkeypatch):
+    """Like a CUDA graph, a trace replays fixed operations on fixed memory, and runs none of our Python."""
+    texts, pushes = TEXTS * 2, [push(orpheus, 1 + n % 2, 3, n) for n in range(8)]
+    expected, replays = tokens(orpheus, texts, pushes, record=True), []
+
+    class Recording(TorchDispatchMode):
+        def __init__(self, function, sizes):
+            super().__init__()
+            self.calls = []
+            tables = [function.__self__.places, function.__self__.tokens, function.__self__.sums]
+            tables += [function.__self__.seen, function.__self__.states, *function.__self__.cache.layers]
+            before = [table.clone() for table in tables]
+            with self:
+                function(*sizes)
+            for table, values in zip(tables, before, strict=True):  # capturing changes nothing
+                table.copy_(values)
+
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            self.calls.append((operation, args, kwargs or {}, result := operation(*args, **kwargs or {})))
+            return result
+
+        def replay(self):
+            replays.append(self)
+            for operation, args, kwargs, result in self.calls:
+                for old, new in zip(
+                    tree_leaves(result), tree_leaves(operation(*args, **kwargs)), strict=True
+                ):
+                    if old.data_ptr() != new.data_ptr():
+                        old.copy_(new)
+
+    monkeypatch.setattr(graphs, "can_capture", lambda device: True)
+    monkeypatch.setattr(graphs, "_BATCH_SIZES", (4,))
+    monkeypatch.setattr(graphs.Graphs, "_capture", lambda self, *call: Recording(*call))
+    made = tokens(orpheus, texts, pushes, record=True, batch_size=6)
+    assert [each.tokens for each in made] == [each.tokens for each in expected]
+    torch.testing.assert_close([each.states for each in made], [each.states for each in expected])
+    assert len(replays) > 2 * len(set(replays))
+
+
+def test_the_step_compiles_whole_and_reads_no_value(orpheus):
+    def fresh(net):
+        made = step.Step(net, orpheus.layout, Sampling(), 2, 64, {2}, record=True)
+        return made, lambda: (made.read(2, 64), made.choose(2, 0))
+
+    results, net = [], llama.Llama(orpheus.lm)
+    for wrap in (lambda run: run, partial(torch.compile, fullgraph=True, backend="eager")):
+        made, run = fresh(net)
+        for row, text in enumerate(["Hi.", "So?"]):
+            made.start(row, orpheus.prompt(text), push(orpheus, 2, 3, row), np.full(7, 0.3), np.ones(7))
+        made.cache.prefill([orpheus.prompt("Hi."), orpheus.prompt("So?")], 0)
+        wrap(run)()
+        results.append((made.tokens, made.places, made.sums))
+    torch.testing.assert_close(*results)
+
+    # A meta tensor has no values, so any wait for one raises. This also takes the GPU's branches.
+    for block in (net, *net.blocks):
+        vars(block).update({k: v.to("meta") for k, v in vars(block).items() if torch.is_tensor(v)})
+    made, run = fresh(net)
+    run()
+    assert made.tokens.is_meta
+
+
+def test_joined_weights_are_the_stock_model_s_own(orpheus):
+    block, stock = llama.Llama(orpheus.lm).blocks[0], orpheus.blocks[0]
+    assert block.qkv.data_ptr() == stock.self_attn.q_proj.weight.data_ptr()
+    assert block.gate_up.chunk(2)[1].data_ptr() == stock.mlp.up_proj.weight.data_ptr()
+    assert llama.Llama(orpheus.lm).blocks[0].qkv.data_ptr() == block.qkv.data_ptr()
+    assert not stock.mlp.up_proj.weight.is_inference()
+
+
+def test_a_prompt_is_read_once_for_all_its_conditions(orpheus, monkeypatch):
+    read, stock = [], step.Cache._prefill
+    monkeypatch.setattr(step.Cache, "_prefill", lambda self, new: (read.extend(new), stock(self, new)))
+    requests = [replace(orpheus.request("Hi.", None, 0, push(orpheus, 2, 3, n)), cap=n + 1) for n in range(4)]
+    together = dict(orpheus.generate(requests, batch_size=2))
+    assert len(read) == 1
+    assert together == dict(orpheus.generate(requests, batch_size=1))
 
 
 def test_sampling_has_the_distribution_of_transformers():
@@ -175,9 +266,9 @@ def test_sampling_has_the_distribution_of_transformers():
 
 
 @pytest.mark.parametrize("native", [False, True])
-@pytest.mark.parametrize("rows", [1, 9])
+@pytest.mark.parametrize("rows", [1, 3, 9])
 def test_every_bfloat16_product_agrees(monkeypatch, native, rows):
-    monkeypatch.setattr(llama, "_native_bfloat16", lambda: native)
+    monkeypatch.setattr(products, "native_bfloat16", lambda: native)
     torch.manual_seed(0)
     x, weight = torch.randn(rows, 96).bfloat16(), torch.randn(600, 96).bfloat16()
-    torch.testing.assert_close(llama.linear(x, weight), (x.float() @ weight.float().T).bfloat16())
+    torch.testing.assert_close(products.linear(x, weight), (x.float() @ weight.float().T).bfloat16())

@@ -22,41 +22,46 @@ def rows_that_fit(net: Llama, length: int) -> int:
         spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         budget = _GPU_SHARE * (torch.cuda.mem_get_info(device)[0] + spare)
     token = 2 * sum(block.key_heads for block in net.attending) * net.head_width * net.head.element_size()
-    return max(1, int(budget // (token * _paged(length))))
+    return max(1, int(budget // (token * paged(length))))
 
 
 class Cache:
     def __init__(self, net: Llama, rows: int, length: int) -> None:
         self.net = net
         self.layers = [
-            net.head.new_empty(rows, 2, block.key_heads, _paged(length), net.head_width)
+            net.head.new_empty(rows, 2, block.key_heads, paged(length), net.head_width)
             for block in net.attending
         ]
 
-    def copy(self, source: int, target: int) -> None:
+    def copy(self, source: int, target: int, tokens: int) -> None:
+        """What follows the tokens is zeroed: a masked value must still be finite."""
         for layer in self.layers:
-            layer[target] = layer[source]
+            layer[target, :, :, :tokens] = layer[source, :, :, :tokens]
+            layer[target, :, :, tokens:] = 0
 
-    def prefill(self, prompts: Sequence[Prompt], first_row: int) -> None:
-        """Fill a row for each prompt, with all but its last token. Equal prompts are computed once."""
-        rows: dict[Prompt, list[int]] = {}
-        for row, prompt in enumerate(prompts, first_row):
-            rows.setdefault(prompt, []).append(row)
-        for layer in self.layers:
-            layer[first_row : first_row + len(prompts)] = 0
-        distinct = list(rows.items())
-        together = max(1, _PREFILL_TOKENS // max(len(prompt.ids) for prompt in rows))
-        for start in range(0, len(distinct), together):
-            self._prefill(distinct[start : start + together])
+    def prefill(self, prompts: Sequence[Prompt], first_new: int) -> None:
+        """Fill the rows from `first_new` on, each with all of its prompt but the last token.
 
-    def _prefill(self, prompts: list[tuple[Prompt, list[int]]]) -> None:
+        No push reaches those tokens, so a prompt that an earlier row holds is copied from there.
+        """
+        holder: dict[Prompt, int] = {}
+        for row, prompt in enumerate(prompts):
+            holder.setdefault(prompt, row)
+        new = [(prompt, row) for prompt, row in holder.items() if row >= first_new]
+        together = max(1, _PREFILL_TOKENS // max(len(prompt.ids) for prompt in holder))
+        for start in range(0, len(new), together):
+            self._prefill(new[start : start + together])
+        for row, prompt in enumerate(prompts[first_new:], first_new):
+            self.copy(holder[prompt], row, len(prompt.ids) - 1)
+
+    def _prefill(self, prompts: list[tuple[Prompt, int]]) -> None:
         lengths = [len(prompt.ids) - 1 for prompt, _ in prompts]
 
-        def attend(index: int, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        def attend(index: int, queries: Tensor, pairs: Tensor) -> Tensor:
             mixed = []
-            for (_, rows), *parts in zip(prompts, *(part.split(lengths) for part in (q, k, v)), strict=True):
-                q, k, v = (part.transpose(0, 1)[None] for part in parts)
-                self.layers[index][rows, :, :, : k.shape[2]] = torch.stack([k, v], dim=1)
+            for (_, row), q, own in zip(prompts, queries.split(lengths), pairs.split(lengths), strict=True):
+                k, v = self.layers[index][row, :, None, :, : len(q)].copy_(own.permute(1, 2, 0, 3)[:, None])
+                q = q.transpose(0, 1)[None]
                 mixed.append(scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)[0])
             return torch.cat(mixed, dim=1).transpose(0, 1)
 
@@ -67,20 +72,21 @@ class Cache:
         for _ in self.net.layers(ids, positions, attend):
             pass
 
-    def stepper(self, lengths: Tensor, longest: int) -> Attend:
+    def stepper(self, lengths: Tensor, span: int) -> Attend:
         """Attention for one new token in each of the first rows, which hold `lengths` tokens so far."""
-        span, rows = _paged(longest + 1), torch.arange(len(lengths), device=lengths.device)
-        visible = (torch.arange(span, device=lengths.device) <= lengths[:, None])[:, None, None]
+        rows = torch.arange(len(lengths), device=lengths.device)
+        unseen = (torch.arange(span, device=lengths.device) > lengths[:, None])[:, None, None]
+        mask = self.net.head.new_zeros(unseen.shape).masked_fill_(unseen, -torch.inf)
 
-        def attend(index: int, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        def attend(index: int, queries: Tensor, pairs: Tensor) -> Tensor:
             layer = self.layers[index]
-            layer[rows, :, :, lengths] = torch.stack([k, v], dim=1)
+            layer[rows, :, :, lengths] = pairs
             keys, values = layer[: len(rows), :, :, :span].unbind(1)
             # The queries that share a key head stand in for a sequence, so no key is repeated.
-            return scaled_dot_product_attention(q.unflatten(1, (k.shape[1], -1)), keys, values, visible)
+            return scaled_dot_product_attention(queries.unflatten(1, (keys.shape[1], -1)), keys, values, mask)
 
         return attend
 
 
-def _paged(length: int) -> int:
+def paged(length: int) -> int:
     return -(-length // _PAGE) * _PAGE
