@@ -1,3 +1,6 @@
+import os
+import shutil
+import subprocess
 import sys
 
 import pytest
@@ -53,6 +56,22 @@ def command(monkeypatch, capsys):
         return stopped.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def browser(tmp_path):
+    """Open a page alone in Chromium, and return its HTML once its scripts have run."""
+    if not shutil.which("chromium"):
+        pytest.skip("needs chromium on PATH")
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
+
+    def show(page):
+        (file := tmp_path / "page.html").write_text(page, encoding="utf-8")
+        words = ["chromium", *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", file.as_uri()]
+        return subprocess.run(words, capture_output=True, text=True, check=True).stdout
+
+    return show
 
 
 @pytest.fixture

@@ -205,8 +205,7 @@ def test_text_stays_text_in_the_csv(unbroken):
     assert set(pd.read_parquet(unbroken / "clips.parquet").text) == set(TEXTS)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_the_page_works_alone_in_a_browser(unbroken, tmp_path):
+def test_the_page_works_alone_in_a_browser(unbroken, browser):
     check = """<script>
         window.alert = () => { document.title = "ran" };
         const first = new Audio(sounds.find(sound => sound.seconds).source);
@@ -216,16 +215,7 @@ def test_the_page_works_alone_in_a_browser(unbroken, tmp_path):
     page = (unbroken / "report.html").read_text()
     assert "http:" not in page
     assert "<script>alert" not in page
-    (tmp_path / "page.html").write_text(page + check)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
-    words = [
-        "chromium",
-        *flags.split(),
-        f"--user-data-dir={tmp_path / 'profile'}",
-        (tmp_path / "page.html").as_uri(),
-    ]
-    dom = subprocess.run(words, capture_output=True, text=True, check=True).stdout
+    dom = browser(page + check)
     assert dom.count(">Play</button>") == 12
     assert '<mark class="">crowd.</mark>' in dom
     assert "&lt;script&gt;alert(1)&lt;/script&gt;" in dom

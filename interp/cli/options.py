@@ -30,6 +30,7 @@ Layer = Annotated[int, Option(help="Push the residual stream after this many blo
 Scale = Annotated[float, Option(help="The push, as a share of the state's norm at that layer.")]
 Text = Annotated[list[str] | None, Option("--text", help="A text to speak. Repeatable.")]
 TextFile = Annotated[Path | None, Option(help="Texts in UTF-8, one a line.")]
+Sets = Annotated[int | None, Option(help="How many matched sets of recordings to use. Default: 60.", min=1)]
 Voice = Annotated[str | None, Option(help="Default: the model's first.")]
 
 

@@ -59,7 +59,7 @@ def steer(
     from interp.studies.steer import steer
 
     texts = read_texts(text, text_file)
-    speaker, sampling = _speaker(context.params)
+    speaker, sampling = speaker_of(context.params)
     result = steer(
         speaker,
         emotion,
@@ -147,7 +147,7 @@ def sweep(
     if not all(seed.strip().isdecimal() for seed in seeds.split(",")):
         raise InterpError(f"'{seeds}' is not a list of seeds; write whole numbers such as 0,1,2.")
     texts = read_texts(text, text_file)
-    speaker, sampling = _speaker(context.params)
+    speaker, sampling = speaker_of(context.params)
     result = sweep(
         speaker,
         emotions.split(","),
@@ -204,7 +204,7 @@ def speak(
     from interp.report.terminal import print_table
     from interp.studies.speak import speak_to_files
 
-    speaker, sampling = _speaker(context.params)
+    speaker, sampling = speaker_of(context.params)
     result = speak_to_files(speaker, texts, out, emotion, layer, scale, voice, seed, sampling, batch_size)
     show(result, as_json, print_table)
 
@@ -234,13 +234,13 @@ def direction(
     from interp.studies.speak import save_direction
 
     texts = read_texts(text, text_file)
-    speaker, sampling = _speaker(context.params)
+    speaker, sampling = speaker_of(context.params)
     result = save_direction(speaker, emotion, out, texts, voice, seed, sampling)
     show(result, as_json, print_table)
     print(f"Saved {result.attrs['out']}", file=sys.stderr)
 
 
-def _speaker(given: dict[str, Any]) -> tuple["Speaker", "Sampling"]:
+def speaker_of(given: dict[str, Any]) -> tuple["Speaker", "Sampling"]:
     """The model and sampling that a command's options ask for. The first line printed names the model."""
     from interp.models.loading import as_speaker
 

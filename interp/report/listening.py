@@ -1,7 +1,8 @@
-"""A sweep's clips for its page: compressed sound, the pitch's course, and the words that were lost."""
+"""A run's clips for its page: compressed sound, the pitch's course, and the words that were lost."""
 
 import base64
 import io
+import json
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -12,6 +13,7 @@ import pandas as pd
 import soundfile
 
 from interp.errors import InterpError
+from interp.formats import reading
 from interp.progress import progress
 from interp.runs import Run
 from interp.speech.audio import read_audio
@@ -19,7 +21,9 @@ from interp.speech.prosody import pitch_track, semitones
 from interp.speech.text import spoken_words
 
 EMBEDDED_SECONDS = 7200  # about 40 MB of page; a longer run's page links to its WAV files instead
+SENTENCES = "sentences.parquet"
 _POINTS = 60
+_MOST_STORIES = 60
 
 
 def listening(folder: Path, clips: pd.DataFrame) -> dict[str, Any]:
@@ -58,6 +62,26 @@ def listening(folder: Path, clips: pd.DataFrame) -> dict[str, Any]:
             name = f"{emotion} at layer {layers}, scale {scales}"
             cells.append({"name": name, "labels": labels, "columns": list(columns.items())})
     return {"sounds": sounds, "cells": cells, "embedded": bool(embed)}
+
+
+def story_players(folder: Path) -> list[dict[str, Any]]:
+    """Held-out stories with their sound, each sentence's three intensities, and the read of each frame."""
+    series = {"intensity": "wanted", "read_intensity": "read", "heard_intensity": "audio"}
+    with reading(folder / SENTENCES, "a table", "run its command again"):
+        sentences = pd.read_parquet(folder / SENTENCES)
+    players = []
+    for story, own in list(sentences[sentences.held_out].groupby("story"))[:_MOST_STORIES]:
+        shown = own[["text", "start", "end", *series]].rename(columns=series)
+        frames = own[["frame_time", "frame_read"]].dropna().explode(["frame_time", "frame_read"])
+        players.append(
+            {
+                "name": story,
+                "source": f"data:audio/mpeg;base64,{_preview(Run(folder), own.path.iloc[0])['mp3']}",
+                "sentences": json.loads(shown.to_json(orient="records")),
+                "running": frames.to_numpy(float).round(3).tolist(),
+            }
+        )
+    return players
 
 
 def marked_words(text: str, heard: str) -> list[tuple[str, bool]]:

@@ -1,7 +1,7 @@
 """One HTML page for a run folder, which needs no network and no other file.
 
 A kind of run has a module here with `content(folder, result)`, which draws its plots into the folder and
-returns the template's values: at least `table`. Its template is named for the module.
+returns the template's values. Its template is named for the module.
 """
 
 import base64
@@ -24,7 +24,7 @@ _PAGES = {
     "style": "style",
     "style-validation": "style_validation",
     "fusion": "fusion",
-}
+} | dict.fromkeys(["emotion", "override", "arcs", "delivery", "depth"], "experiments")
 
 
 def write_report(folder: str | Path) -> Path:

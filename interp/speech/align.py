@@ -12,6 +12,7 @@ from interp.speech.text import spoken_words
 
 MAX_SECONDS = 120  # the aligner's memory grows with the square of the length
 _FRAME = 0.01
+_NO_WORD = "<[("  # how the aligner's names for silence and noise begin
 # An unknown word is aligned as this rough reading of its letters, which holds its place among the others.
 _LETTERS = dict(
     zip(
@@ -33,9 +34,29 @@ def align(audio: np.ndarray, rate: int, text: str) -> pd.DataFrame:
     Phones are ARPAbet without stress. Silence is `SIL` and has no word. A word that the dictionary lacks
     gets one row with no phone. Audio that can't be fitted to the text at all raises InterpError.
     """
+    rows: list[tuple[int, int, str | None, str | None]] = []
+    for word in _aligned(audio, rate, spoken_words(text), phones=True).get_alignment():
+        name, end = word.name.partition("(")[0], word.start + word.duration
+        if name[0] in _NO_WORD:
+            rows.append((rows.pop()[0] if rows and rows[-1][2] == "SIL" else word.start, end, "SIL", None))
+        elif name[0] == "_":
+            rows.append((word.start, end, None, name[1:]))
+        else:
+            rows += [(phone.start, phone.start + phone.duration, phone.name, name) for phone in word]
+    table = pd.DataFrame(rows, columns=["start", "end", "phone", "word"])
+    table[["start", "end"]] *= _FRAME
+    return table
+
+
+def word_spans(audio: np.ndarray, rate: int, words: list[str]) -> np.ndarray:
+    """(words, 2): when each of the `spoken_words` starts and ends, in seconds."""
+    found = _aligned(audio, rate, words, phones=False).seg()
+    return _FRAME * np.array([(w.start_frame, w.end_frame + 1) for w in found if w.word[0] not in _NO_WORD])
+
+
+def _aligned(audio: np.ndarray, rate: int, words: list[str], phones: bool) -> Decoder:
     if len(audio) / rate > MAX_SECONDS:
         raise InterpError(f"Clips over {MAX_SECONDS} s can't be aligned; cut this one into sentences.")
-    words = spoken_words(text)
     if not words or not len(speech_spans(audio, rate)):
         raise InterpError("There is nothing to align; give a clip with speech and its text in English.")
     decoder = _decoder()
@@ -49,23 +70,13 @@ def align(audio: np.ndarray, rate: int, text: str) -> pd.DataFrame:
         _listen(decoder, pcm)
         if decoder.hyp() is None or len(decoder.hyp().hypstr.split()) < len(names):
             raise RuntimeError("the words were not all found")
-        decoder.set_alignment()
-        _listen(decoder, pcm)
+        if phones:
+            decoder.set_alignment()
+            _listen(decoder, pcm)
     except RuntimeError:
-        raise InterpError(f"The audio could not be aligned with '{text}'; check that it says that.") from None
-
-    rows: list[tuple[int, int, str | None, str | None]] = []
-    for word in decoder.get_alignment():
-        name, end = word.name.partition("(")[0], word.start + word.duration
-        if name[0] in "<[":
-            rows.append((rows.pop()[0] if rows and rows[-1][2] == "SIL" else word.start, end, "SIL", None))
-        elif name[0] == "_":
-            rows.append((word.start, end, None, name[1:]))
-        else:
-            rows += [(phone.start, phone.start + phone.duration, phone.name, name) for phone in word]
-    table = pd.DataFrame(rows, columns=["start", "end", "phone", "word"])
-    table[["start", "end"]] *= _FRAME
-    return table
+        said = " ".join(words)
+        raise InterpError(f"The audio could not be aligned with '{said}'; check that it says that.") from None
+    return decoder
 
 
 def _stand_in(decoder: Decoder, word: str) -> str:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from interp.emotions import canonical
 from interp.errors import InterpError
+from interp.evaluators.sources import Sounds
 from interp.files import atomic, cache_path, digest
 from interp.models.decode import Generation
 from interp.models.loading import as_speaker
@@ -21,6 +22,7 @@ from interp.progress import progress
 from interp.speech.audio import read_audio
 from interp.speech.clip import Clip
 from interp.steering.direction import Direction
+from interp.steering.recordings import SETS, delivery_direction
 from interp.steering.sentences import bundled, tidy
 
 _CACHE_FORMAT = 1
@@ -63,8 +65,18 @@ def find_direction(
     voice: str | None = None,
     seed: int = 0,
     sampling: Sampling | None = None,
+    recordings: Sounds | None = None,
+    sets: int | None = None,
 ) -> Direction:
-    """The direction at every layer, from the bundled sentences unless others are given. Cached."""
+    """The direction at every layer, from the bundled sentences unless others are given. Cached.
+
+    With `recordings`, it is instead the direction of delivery: from `sets` of their neutral clips to clips of
+    the same words in this emotion.
+    """
+    if recordings is not None:
+        if texts is not None or flat_texts is not None:
+            raise InterpError("Both recordings and texts to speak were given; give one or the other.")
+        return delivery_direction(as_speaker(model), emotion, recordings, sets or SETS, voice, seed)
     return find_contrast(as_speaker(model), emotion, texts, flat_texts, voice, seed, sampling).direction()
 
 
