@@ -117,10 +117,16 @@ class Pass:
             count = encoder.batch_size(len(windows[0].wave))
             batch, windows = windows[:count], windows[count:]
             entry, inputs = encoder.batch([window.wave for window in batch])
-            rows = [(np.arange(encoder.frame_count(len(w.wave)))[:, None], w.first) for w in batch]
+            spans = [encoder.spans(encoder.frame_count(len(window.wave))) for window in batch]
+            rows = [
+                (np.arange(len(span))[:, None], window.first + span.start)
+                for window, own in zip(batch, spans, strict=True)
+                for span in own
+            ]
             found = read_layers(entry, encoder.traced_blocks, inputs, self.layers, self._changes(rows))
-            for row, window in enumerate(batch):
-                states = torch.stack([stream[row, window.kept, None] for stream in found]).float()
+            streams = zip(*(stream.split([len(own) for own in spans]) for stream in found), strict=True)
+            for window, own, layers in zip(batch, spans, streams, strict=True):
+                states = torch.stack([_joined(stream, own)[window.kept, None] for stream in layers]).float()
                 yield Piece(window.take, window.first + window.kept.start, states)
 
     def _changes(self, rows: Sequence[tuple[np.ndarray, int]]) -> list[tuple[int, Change]]:
@@ -135,6 +141,18 @@ class Pass:
             return stream
 
         return [(edit.layer, partial(edited, edit=edit)) for edit in self.edits]
+
+
+def _joined(stream: Tensor, spans: Sequence[range]) -> Tensor:
+    """(frames, width) from a row for each span, averaged where they overlap."""
+    if len(spans) == 1:
+        return stream[0]
+    total = stream.new_zeros((spans[-1].stop, stream.shape[2]), dtype=torch.float32)
+    counts = torch.zeros_like(total[:, :1])
+    for row, span in zip(stream, spans, strict=True):
+        total[span.start : span.stop] += row[: len(span)]
+        counts[span.start : span.stop] += 1
+    return total / counts
 
 
 def _pushed(stream: Tensor, dose: Tensor) -> Tensor:

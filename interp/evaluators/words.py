@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import ctranslate2
 import jiwer
@@ -34,6 +35,14 @@ SHORT = (8, 12, 18)
 BATCH = 8
 TOKENS_A_SECOND = 15  # well above the fastest speech
 _FILLERS = {"uhm", "umm", "erm", "uhh"}  # Whisper leaves these out; its normaliser drops um, uh and hmm
+
+
+class Word(NamedTuple):
+    """`text` has its punctuation and any space before it. Times are in seconds."""
+
+    text: str
+    start: float
+    end: float
 
 
 class Recogniser:
@@ -94,6 +103,20 @@ class Recogniser:
         for index, (n, _) in enumerate(pieces):
             texts[n].append(heard[index])
         return [" ".join(parts) for parts in texts]
+
+    def timed_words(self, audio: np.ndarray) -> list[list[Word]]:
+        """The words of a 16 kHz recording of any length, in the segments that Whisper gives them."""
+        segments, _ = self.model.transcribe(
+            audio,
+            language=self.language,
+            beam_size=1,
+            temperature=0.0,
+            condition_on_previous_text=False,  # or one error can repeat for the rest of the recording
+            word_timestamps=True,
+            vad_filter=True,
+        )
+        found = [[Word(w.word, float(w.start), float(w.end)) for w in each.words or ()] for each in segments]
+        return [words for words in found if words]
 
     def _decode(self, pieces: list[np.ndarray], context: int) -> list[tuple[str, bool]]:
         """Each piece's text from an input of `context` seconds, and whether Whisper was sure of it.

@@ -44,13 +44,15 @@ MODEL_TYPES = ("hubert", "wavlm", "wav2vec2", "whisper")
 WINDOW_SECONDS = 30
 
 
-def load_encoder(name: str, device: str | None = None, dtype: str | None = None) -> "Encoder":
+def load_encoder(
+    name: str, device: str | None = None, dtype: str | None = None, kind: "type[Encoder] | None" = None
+) -> "Encoder":
     """An encoder by short name, hub id or folder, in float32 unless told otherwise."""
     from transformers import AutoConfig
 
     place, repository = pick_device(device), SHORT_NAMES.get(name, name)
     config = AutoConfig.from_pretrained(fetch(repository, ["config.json"]).folder, trust_remote_code=False)
-    kind = WhisperEncoder if config.model_type == "whisper" else WaveEncoder
+    kind = kind or (WhisperEncoder if config.model_type == "whisper" else WaveEncoder)
     return kind(repository, config, place, getattr(torch, dtype or "float32"))
 
 
@@ -79,18 +81,25 @@ class Encoder(Network, ABC):
         """The blocks, for use inside `trace`. Layer n is the output of block n - 1."""
 
     @abstractmethod
-    def frame_count(self, samples: int) -> int: ...
-
-    @abstractmethod
     def batch(self, waves: Sequence[np.ndarray]) -> tuple[Any, dict[str, Tensor]]:
-        """A traced module and its inputs, for 16 kHz waves. Each gets the states that it would alone."""
+        """A traced module and its inputs, with a row for each span of each 16 kHz wave.
 
-    @abstractmethod
-    def batch_size(self, samples: int) -> int:
-        """How many waves of up to this length to run together."""
+        Each gets the states that it would alone.
+        """
 
     @abstractmethod
     def _inputs(self, wave: np.ndarray) -> dict[str, Tensor]: ...
+
+    def frame_count(self, samples: int) -> int:
+        return (samples - self.window) // self.hop + 1
+
+    def batch_size(self, samples: int) -> int:
+        """How many waves of up to this length to run together."""
+        return max(1, self._batch_frames * self.hop // samples)
+
+    def spans(self, frames: int) -> list[range]:
+        """The stretches of a wave's frames that are heard apart. Where they overlap, states are averaged."""
+        return [range(frames)]
 
     def __repr__(self) -> str:
         return f"<{self.name}: {self.layers} layers of width {self.width}, {self.dtype} on {self.device}>"
@@ -206,13 +215,10 @@ class WaveEncoder(Encoder):
     def traced_blocks(self) -> Any:
         return self.traced.encoder.layers
 
-    def frame_count(self, samples: int) -> int:
-        return (samples - self.window) // self.hop + 1
-
     def batch_size(self, samples: int) -> int:
         # A batch norm before the positional convolution would turn padding into something it can see.
         alone = getattr(self.config, "conv_pos_batch_norm", False)
-        return 1 if alone else max(1, self._batch_frames * self.hop // samples)
+        return 1 if alone else super().batch_size(samples)
 
     @torch.no_grad()
     def batch(self, waves: Sequence[np.ndarray]) -> tuple[Any, dict[str, Tensor]]:

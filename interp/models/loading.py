@@ -11,6 +11,7 @@ from interp.hub import fetch
 from interp.models import encoders, orpheus
 from interp.models.devices import pick_device
 from interp.models.lyre.speaker import Lyre
+from interp.models.prosodic.encoder import KEY, ProsodyEncoder
 from interp.models.speaker import Speaker
 
 _ROOM_FOR_ORPHEUS = 11 * 2**30  # its weights in bfloat16, a cache, the codec and the evaluators
@@ -41,6 +42,8 @@ def load(name: str | Path | None = None, device: str | None = None, dtype: str |
         config = json.loads((fetch(name, ["config.json"]).folder / "config.json").read_bytes())
     except (FileNotFoundError, ValueError):
         raise InterpError(f"{name} has no readable config.json; give a transformers checkpoint.") from None
+    if KEY in config:
+        return encoders.load_encoder(name, device, dtype, ProsodyEncoder)
     if config.get("model_type") in encoders.MODEL_TYPES:
         return encoders.load_encoder(name, device, dtype)
     if config.get("model_type") == "llama" and config.get("vocab_size") in orpheus.VOCABULARY:
@@ -51,6 +54,16 @@ def load(name: str | Path | None = None, device: str | None = None, dtype: str |
 def default_speaker(device: torch.device) -> str:
     roomy = device.type == "cuda" and torch.cuda.mem_get_info(device)[0] >= _ROOM_FOR_ORPHEUS
     return "orpheus" if roomy else "lyre"
+
+
+def as_encoder(
+    model: object, device: str | None = None, dtype: str | None = None, int8: bool = False
+) -> encoders.Encoder:
+    """`model` itself, or the encoder that it names."""
+    loaded = load(model, device, dtype) if isinstance(model, str | Path) else model
+    if not isinstance(loaded, encoders.Encoder):
+        raise InterpError(f"{getattr(loaded, 'name', loaded)} is no encoder; choose one such as wavlm-base.")
+    return loaded.quantised() if int8 else loaded
 
 
 def as_speaker(model: object, device: str | None = None, dtype: str | None = None) -> Speaker:

@@ -97,6 +97,16 @@ def layer_list(layers: Layers | None) -> tuple[int, ...]:
     return () if layers is None else tuple(sorted({layer for each in parse_layers(layers) for layer in each}))
 
 
+def recordings(clips: Sounds) -> pd.DataFrame:
+    """A row a clip, all of whose files exist."""
+    table = clip_table(clips)
+    if absent := [file for file in table["file"] if not isinstance(file, Clip) and not Path(file).is_file()]:
+        raise InterpError(
+            f"{len(absent)} of the audio files are missing, such as {absent[0]}; mend the paths."
+        )
+    return table
+
+
 def source_table(
     model: Model, clips: Sounds | None, texts: str | Sequence[str] | pd.DataFrame | None
 ) -> pd.DataFrame:
@@ -104,13 +114,7 @@ def source_table(
     if clips is not None and texts is not None:
         raise InterpError("Both recordings and texts to speak were given; give one or the other.")
     if clips is not None:
-        table = clip_table(clips)
-        if absent := [
-            file for file in table["file"] if not isinstance(file, Clip) and not Path(file).is_file()
-        ]:
-            raise InterpError(
-                f"{len(absent)} of the audio files are missing, such as {absent[0]}; mend the paths."
-            )
+        table = recordings(clips)
     elif not isinstance(model, Speaker):
         raise InterpError(f"{model.name} only listens; give it a manifest or a folder of audio.")
     elif isinstance(texts, pd.DataFrame):

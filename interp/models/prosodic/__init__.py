@@ -1,0 +1,1 @@
+"""The prosody-only encoder: a masked transformer over tokens of six prosodic features."""
