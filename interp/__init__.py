@@ -34,6 +34,7 @@ _HOMES = {
     "study_depth": "interp.studies.emotion.depth",
     "study_style": "interp.studies.style.study",
     "study_fusion": "interp.studies.fusion.study",
+    "check": "interp.studies.checks.check",
     "load_judge": "interp.evaluators.judges",
     "fit_judge": "interp.evaluators.fitting",
     "validate_judge": "interp.evaluators.validation",

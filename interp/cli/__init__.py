@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from interp.cli import emotion, fusion, outputs, probing, scoring, steering, style
+from interp.cli import check, emotion, fusion, outputs, probing, scoring, steering, style
 from interp.errors import InterpError
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ for family in (emotion, style, fusion):
 app.add_typer(study, name="study")
 app.command()(outputs.report)
 app.command()(outputs.export)
+app.command()(check.check)
 
 
 def main() -> None:

@@ -44,10 +44,14 @@ class Orpheus(Speaker):
         super().__init__(name, config["num_hidden_layers"], config["hidden_size"], device, dtype)
         self.voices = tuple(config.get("voices", _VOICES))
 
+    @property
+    def folder(self) -> Path:
+        return self._files[0].folder
+
     @cached_property
     def lm(self) -> Any:
         try:
-            return load_causal_lm(self._files[0].folder, self.device, self.dtype)
+            return load_causal_lm(self.folder, self.device, self.dtype)
         except (ValueError, SafetensorError) as error:
             raise self._damaged(str(error)) from error
 
@@ -59,7 +63,7 @@ class Orpheus(Speaker):
     def fingerprint(self) -> str:
         """From the first values of each attention matrix, in bfloat16, read without loading the model."""
         samples = {}
-        for path in self._files[0].folder.glob("model*.safetensors"):
+        for path in self.folder.glob("model*.safetensors"):
             try:
                 with safe_open(path, "pt") as file:
                     for key in filter(re.compile(r"self_attn\.._proj\.weight").search, file.keys()):
@@ -114,7 +118,7 @@ class Orpheus(Speaker):
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
-        return plain_tokenizer(self._files[0].folder)
+        return plain_tokenizer(self.folder)
 
     @cached_property
     def _codec(self) -> snac.Snac:

@@ -16,6 +16,7 @@ from interp.probes.splits import FEWEST_GROUPS
 from interp.report.listening import SENTENCES
 from interp.runs import Run
 from interp.stats import t_interval
+from interp.studies.dosing.plan import Take
 from interp.studies.emotion import narration, story_readers, tracking
 from interp.studies.emotion.bench import NOT_SCORED, Bench, Options, bounded
 from interp.studies.emotion.doses import dose_table
@@ -94,7 +95,8 @@ def _read(
     by_frame = {layer: store.layer(layer, frames.index.to_numpy()) for layer in store.layers}
     by_sentence = story_readers.sentence_states(store, frames)
 
-    curves, readers, tables = [], [], {}
+    curves, tables = [], {}
+    readers: list[dict[str, Any]] = []
     for target in sentences.columns.intersection([*_DIMENSIONS, *FELT], sort=False):
         framewise = target in _DIMENSIONS
         layers, own = (by_frame, rows) if framewise else (by_sentence, spoken)
@@ -163,7 +165,7 @@ def _tracked(each: pd.DataFrame, sentences: pd.DataFrame, target: str) -> dict[s
     return row | {"r_text": own.r_text.mean(), "voice": "" if f"heard_{target}" in sentences else NOT_SCORED}
 
 
-def _counts(run: Run, sentences: pd.DataFrame, takes: Sequence[Any]) -> dict[str, Any]:
+def _counts(run: Run, sentences: pd.DataFrame, takes: Sequence[Take]) -> dict[str, Any]:
     stories, made = sentences.drop_duplicates("story"), [run.record(f"clips/{take.name}") for take in takes]
     return {
         "stories": len(stories),

@@ -1,0 +1,1 @@
+"""`interp check`: is all well on this machine, with these weights?"""
