@@ -89,7 +89,7 @@ def _csv(path: Path, content: str, required: Sequence[str]) -> tuple[pd.DataFram
     lines = io.StringIO(content).readlines()
     skipped, delimiter, names = _find_header(path, lines, required)
     if twice := [name for name in names if name and names.count(name) > 1]:
-        raise InterpError(f"{path} has two columns named '{twice[0]}'; rename or delete one.")
+        raise InterpError(f"{path}, line {skipped}: two columns named '{twice[0]}'; rename or delete one.")
     reader = csv.reader(lines[skipped:], delimiter=delimiter, skipinitialspace=True)
     rows, line = {}, skipped + 1
     try:

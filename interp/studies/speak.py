@@ -8,6 +8,7 @@ import pandas as pd
 from interp.errors import InterpError
 from interp.models.sampling import Sampling
 from interp.models.speaker import Speaker
+from interp.speech.audio import SUFFIXES
 from interp.steering.direction import check_replaceable, check_scales
 from interp.steering.finding import find_direction
 from interp.steering.targets import Target
@@ -74,6 +75,8 @@ def save_direction(
 
 
 def _free_paths(out: Path, count: int) -> list[Path]:
+    if out.suffix.lower() in set(SUFFIXES) - {".wav"}:
+        raise InterpError(f"Speech is saved as WAV; name it {out.stem}.wav.")
     if out.suffix.lower() == ".wav" and count > 1:
         raise InterpError(f"{count} texts make {count} files; give --out a folder.")
     if out.is_file():
