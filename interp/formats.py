@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 
 from interp.errors import InterpError
 
@@ -28,3 +29,13 @@ def reading(path: str | Path, what: str, remedy: str) -> Iterator[None]:
         raise InterpError(
             f"{path} can't be read, as it is damaged or not {what}; restore it, or {remedy}."
         ) from None
+
+
+@contextmanager
+def open_tensors(path: str | Path, kind: str, known: int, remedy: str, framework: str) -> Iterator[Any]:
+    """A safetensors file whose metadata has this `kind`, and a `format` that is not newer than `known`."""
+    with reading(path, f"a {kind}", remedy), safe_open(Path(path).expanduser(), framework) as file:
+        if file.metadata()["kind"] != kind:
+            raise ValueError(kind)
+        check_version(path, file.metadata()["format"], known)
+        yield file

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from safetensors import safe_open
 from safetensors.numpy import save
 
 from interp.errors import InterpError
 from interp.files import atomic
-from interp.formats import check_version, reading
+from interp.formats import open_tensors
 
 KIND, FORMAT = "reader", 1
 _ARRAYS = ("weights", "bias", "pattern", "norms")
@@ -69,16 +68,9 @@ class Reader:
 
     @classmethod
     def load(cls, path: str | Path) -> "Reader":
-        with (
-            reading(path, "a reader", "give a file that `interp probe` wrote"),
-            safe_open(Path(path).expanduser(), "np") as file,
-        ):
-            header = file.metadata()
-            if header["kind"] != KIND:
-                raise ValueError(header["kind"])
-            check_version(path, header["format"], FORMAT)
+        with open_tensors(path, KIND, FORMAT, "give a file that `interp probe` wrote", "np") as file:
             weights, bias, pattern, norms = map(file.get_tensor, _ARRAYS)
-            about = json.loads(header["about"])
+            about = json.loads(file.metadata()["about"])
             layers, classes = tuple(about["layers"]), tuple(about["classes"])
             return cls(layers, weights, bias, pattern, norms, about["best"], classes, about["meta"])
 

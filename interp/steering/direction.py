@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor
 
 from interp.errors import InterpError
 from interp.files import atomic, digest
-from interp.formats import check_version, reading
+from interp.formats import open_tensors
 from interp.models.push import Push
 
 KIND, FORMAT = "direction", 1
@@ -106,16 +105,9 @@ class Direction:
 
     @classmethod
     def load(cls, path: str | Path) -> "Direction":
-        with (
-            reading(path, "a direction", "make one with `interp direction`"),
-            safe_open(Path(path).expanduser(), "pt") as file,
-        ):
-            header = file.metadata()
-            if header["kind"] != KIND:
-                raise ValueError(header["kind"])
-            check_version(path, header["format"], FORMAT)
+        with open_tensors(path, KIND, FORMAT, "make one with `interp direction`", "pt") as file:
             vectors, norms = (file.get_tensor(name).clone() for name in ("vectors", "norms"))
-            return cls(vectors, norms, json.loads(header["meta"]))
+            return cls(vectors, norms, json.loads(file.metadata()["meta"]))
 
 
 def check_replaceable(path: Path) -> None:
