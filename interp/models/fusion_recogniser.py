@@ -36,6 +36,8 @@ class BothWays(nn.Module):
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
         self.onward, self.back = nn.LSTM(inputs, width), nn.LSTM(inputs, width)
+        for lstm in (self.onward, self.back):  # at torch's own scale, little of the input gets through
+            nn.init.normal_(lstm.get_parameter("weight_ih_l0"), std=2 / inputs**0.5)
 
     def forward(self, padded: Tensor, lengths: Sequence[int]) -> Tensor:
         """(frames, clips, inputs) to (frames, clips, 2 * width)."""
@@ -61,9 +63,12 @@ class FusionRecogniser(nn.Module):
     ) -> None:
         super().__init__()
         self.mixing = nn.Parameter(torch.zeros(layers + 1))
+        self.standardise = nn.BatchNorm1d(state_width, affine=False)  # a few features dwarf the rest
         self.projection = nn.Linear(state_width, width)
         self.recurrent = nn.ModuleList([BothWays(width, width), BothWays(2 * width, width)])
         self.head = nn.Linear(2 * width, letters + 1)
+        # Most frames are blank. An LSTM that must learn this saturates, and stalls for hundreds of steps.
+        nn.init.constant_(self.head.bias[BLANK + 1 :], -4)
         self.fusions = nn.ModuleList(
             Fusion(state_width, auxiliary) for _ in range(layers if auxiliary else 0)
         )
@@ -78,9 +83,7 @@ class FusionRecogniser(nn.Module):
         mixed = torch.tensordot(shares, states, dims=1)
         for layer, fusion in enumerate(self.fusions, 1):
             mixed = torch.addcmul(mixed, shares[layer], fusion(states[layer], auxiliary))
-        hidden = pad_sequence(
-            list(self.projection(F.layer_norm(mixed, mixed.shape[1:])).split(list(lengths)))
-        )
+        hidden = pad_sequence(list(self.projection(self.standardise(mixed)).split(list(lengths))))
         for recurrent in self.recurrent:
             hidden = recurrent(F.dropout(hidden, _DROPOUT, self.training), lengths)
         return self.head(hidden).log_softmax(dim=2)

@@ -26,7 +26,7 @@ from interp.speech.text import TAG, spoken_words
 Manifest: TypeAlias = str | Path | pd.DataFrame
 Manifests: TypeAlias = Manifest | Sequence[str | Path] | Mapping[str, Manifest]
 
-SPLITS = ("test", "train", "prosody")  # a recording that is in several stays in the first
+SPLITS = ("test", "train", "prosody")
 MAX_SECONDS = 60
 TOO_LONG = "transcript too long for its audio"
 _COLUMNS = ["corpus", "path", "file", "speaker", "words", "split", "features"]
@@ -79,6 +79,10 @@ def _corpus(name: str, source: Manifest, language: str, features: str | None) ->
     for needed in ("train", "test"):
         if not (split == needed).any():
             raise InterpError(f"No clip of {name} has the split '{needed}'; mark rows as train and as test.")
+    if others := (~split.isin(SPLITS)).sum():
+        warnings.warn(
+            f"{others} clips of {name} are left out: their split is not train, test or prosody.", stacklevel=2
+        )
     table = table.assign(corpus=name, split=split)[split.isin(SPLITS)]
     heard = table[table["split"] != "prosody"]
     if "speaker" in table and 0 < (unnamed := heard["speaker"].isna().sum()) < len(heard):
@@ -98,27 +102,30 @@ def _corpus(name: str, source: Manifest, language: str, features: str | None) ->
 def screen(clips: pd.DataFrame, encoder: Encoder) -> pd.DataFrame:
     """Add each clip's length and `problem`. A test clip whose transcript can't fit is still `used`."""
     lengths = Rows("clip-lengths", RATE)
-    lengths.fill(dict(zip(clips["sound"], clips["file"], strict=True)), _lengths, "Checking the audio")
-    samples = lengths.read(list(clips["sound"]), "samples")
+    keys = list(
+        clips["sound"] + clips["file"].map(lambda file: Path(file).suffix)
+    )  # the suffix picks the decoder
+    lengths.fill(dict(zip(keys, clips["file"], strict=True)), _lengths, "Checking the audio")
+    samples = lengths.read(keys, "samples")
     clips = clips.assign(
         seconds=samples.clip(0) / RATE, frames=[encoder.frame_count(int(n)) for n in samples]
     )
-    words, rank = clips["words"].fillna(""), clips["split"].map(SPLITS.index)
+    words, test = clips["words"].fillna(""), clips["split"] == "test"
     heard = clips["split"] != "prosody"
     # CTC takes a frame for each letter, and a blank between two of the same.
     needed = [len(text) + sum(a == b for a, b in pairwise(text)) for text in words]
     problems = {
         "unreadable": samples == _UNREADABLE,
-        "silent": (samples == _SILENT) | (clips["frames"] < 1),
+        "silent": (samples == _SILENT) | (clips["frames"] < 2),
         f"longer than {MAX_SECONDS} s": heard & (clips["seconds"] > MAX_SECONDS),
         "no words in its text": heard & (words == ""),
-        "same recording as a test clip": (rank == 1)
-        & (rank.groupby([clips["corpus"], clips["sound"]]).transform("min") == 0),
+        "same recording as a test clip": (clips["split"] == "train")
+        & test.groupby([clips["corpus"], clips["sound"]]).transform("any"),
         "same recording as a train or test clip": ~heard & clips["sound"].isin(clips["sound"][heard]),
         TOO_LONG: heard & (clips["frames"] < needed),
     }
     problem = np.select(list(problems.values()), list(problems), "")
-    clips = clips.assign(problem=problem, used=(problem == "") | ((problem == TOO_LONG) & (rank == 0)))
+    clips = clips.assign(problem=problem, used=(problem == "") | ((problem == TOO_LONG) & test))
     for (name, split), part in clips[heard].groupby(["corpus", "split"], sort=False):
         if not part["used"].any():
             first = part.iloc[0]
