@@ -1,11 +1,14 @@
 """Probe and steer emotion inside speech models. Names load on first use, so importing this is instant."""
 
+import os
 from importlib import import_module
 from typing import Any
 
 from interp.errors import InterpError
 
 __version__ = "0.1.0"
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime would report its use to its maker
 
 _HOMES = {
     "load": "interp.models.loading",

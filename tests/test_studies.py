@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from listeners import hum
 
 import interp
 from interp import Direction, InterpError, Sampling
@@ -61,7 +60,8 @@ def recordings(folder, texts=("Hi there.", "Good day.")):
         for text in texts:
             for emotion, hz in {"Neutral": 120, "sadness": 90, "joy": 250, "fear": 330}.items():
                 rows.append((f"{len(rows)}.wav", f"s{speaker}", text.format(len(rows)), emotion))
-                hum(0.4, hz, seed=len(rows)).save(folder / rows[-1][0])
+                tone = 0.1 * np.sin(2 * np.pi * (hz + speaker) * np.arange(8192) / 24_000, dtype=np.float32)
+                interp.Clip(tone, 24_000).save(folder / rows[-1][0])
     pd.DataFrame(rows, columns=["path", "speaker", "text", "emotion"]).to_csv(
         folder / "clips.csv", index=False
     )

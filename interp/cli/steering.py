@@ -217,6 +217,10 @@ def direction(
         list[str] | None, Option("--text", help="An emotional text of your own. Repeatable.")
     ] = None,
     text_file: TextFile = None,
+    recordings: Annotated[
+        Path | None, Option("--from", help="Use a manifest of recordings, with text and emotion, instead.")
+    ] = None,
+    sets: options.Sets = None,
     model: options.Model = None,
     voice: Voice = None,
     seed: options.Seed = 0,
@@ -235,7 +239,7 @@ def direction(
 
     texts = read_texts(text, text_file)
     speaker, sampling = speaker_of(context.params)
-    result = save_direction(speaker, emotion, out, texts, voice, seed, sampling)
+    result = save_direction(speaker, emotion, out, texts, voice, seed, sampling, recordings, sets)
     show(result, as_json, print_table)
     print(f"Saved {result.attrs['out']}", file=sys.stderr)
 

@@ -58,13 +58,24 @@ def save_direction(
     voice: str | None,
     seed: int,
     sampling: Sampling,
+    recordings: Path | None,
+    sets: int | None,
 ) -> pd.DataFrame:
     """Write the direction's file, and return its length at each layer."""
     out = (out or Path(f"{emotion}.safetensors")).expanduser()
     if out.suffix != ".safetensors":
         raise InterpError(f"A direction is a .safetensors file; name it {out.stem}.safetensors.")
     check_replaceable(out)
-    direction = find_direction(speaker, emotion, texts=texts, voice=voice, seed=seed, sampling=sampling)
+    direction = find_direction(
+        speaker,
+        emotion,
+        texts=texts,
+        voice=voice,
+        seed=seed,
+        sampling=sampling,
+        recordings=recordings,
+        sets=sets,
+    )
     direction.save(out)
     lengths = direction.vectors.norm(dim=1)
     columns = {"length": lengths, "norm": direction.norms, "natural_scale": lengths / direction.norms}
