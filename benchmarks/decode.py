@@ -119,7 +119,7 @@ class Bench:
         options, wrapped, vectors = self._stock_options(frames), traced(self.lm), self.vectors[: len(frames)]
 
         def work() -> None:
-            with wrapped.generate(**options) as tracer:
+            with wrapped.trace(fn=self.lm.generate, **options) as tracer:
                 for _ in tracer.iter[: options["max_new_tokens"]]:
                     wrapped.model.layers[LAYER - 1].output[:, -1] += vectors
 

@@ -15,7 +15,6 @@ from interp.models.speaker import Speaker
 from interp.probes.splits import FEWEST_GROUPS
 from interp.report.listening import SENTENCES
 from interp.runs import Run
-from interp.stats import t_interval
 from interp.studies.dosing.plan import Take
 from interp.studies.emotion import narration, story_readers, tracking
 from interp.studies.emotion.bench import NOT_SCORED, Bench, Options, bounded
@@ -40,7 +39,8 @@ def study_arcs(
     """A row for each `pair` of series and each shape of story, with their correlation on held-out stories.
 
     `count` stories of the table are narrated, and `steered` of the held-out ones are also pushed toward each
-    of `emotions`. `attrs["tables"]` has `smoothness`, `layers`, `readers`, `stories`, `jumps` and `steering`.
+    of `emotions`. More of either can be added to a run.
+    `attrs["tables"]` has `smoothness`, `layers`, `readers`, `stories`, `jumps` and `steering`.
     """
     bench = Bench(model, **options)
     most, some, shuffles = _SIZES[bench.quick]
@@ -58,7 +58,7 @@ def study_arcs(
     dosed = [take for take in bench.takes(scored, narrations) if take.sentence in pushed]
 
     key = [digest(sentences.to_json()), [target.name for target in targets], len(pushed), text_model]
-    with bench.open("arcs", narrations, key) as run:
+    with bench.open("arcs", [sentences.attrs.pop("order")], key) as run:
         panel, embeddings = bench.panel, embedder.embed(list(sentences.text))
         bench.speak(run, [*plain, *dosed])
         facts = {"stories_from": str(stories or "bundled (model-labelled)"), **sentences.attrs}
@@ -161,7 +161,7 @@ def _tracked(each: pd.DataFrame, sentences: pd.DataFrame, target: str) -> dict[s
     own = each[each.target == target]
     row: dict[str, Any] = {"stories": len(own)}
     for name in ("r_read", "r_voice"):
-        row |= bounded(name, t_interval(own[name].dropna()))
+        row |= bounded(name, tracking.mean_r(own[name]))
     return row | {"r_text": own.r_text.mean(), "voice": "" if f"heard_{target}" in sentences else NOT_SCORED}
 
 

@@ -76,7 +76,9 @@ def frames_of(
         for take in takes
     ]
     layers = bench.read_layers
-    store = capture(bench.speaker, clips, run.folder / f"states-{digest(layers)[:6]}", layers=layers)
+    store = capture(
+        bench.speaker, clips, run.folder / f"states-{digest([layers, len(clips)])[:6]}", layers=layers
+    )
     frames = store.frames[store.frames.speech]
     frames = frames[["clip"]].assign(time=(frames.start + frames.end) / 2, sentence=0)
     for number, own in sentences.groupby("clip"):

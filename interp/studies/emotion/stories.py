@@ -9,7 +9,7 @@ import pandas as pd
 from interp.emotions import EMOTIONS, canonical
 from interp.errors import InterpError
 from interp.evaluators.judge import NEGATIVE
-from interp.files import ASSETS
+from interp.files import ASSETS, digest
 from interp.manifest import read_table
 from interp.probes.splits import FEWEST_GROUPS
 from interp.speech.text import spoken_words
@@ -57,7 +57,8 @@ def read_stories(source: str | Path | None, most: int | None = None, seed: int =
     shuffled = [_shaped(usable[n]) for n in rng.permutation(len(usable))]
     kinds = pd.Series([f"{p.held_out.iloc[0]} {p['shape'].iloc[0]}" for p in shuffled], dtype="str")
     places = (kinds.groupby(kinds).cumcount() + 0.5) / kinds.map(kinds.value_counts())
-    chosen = [shuffled[n] for n in places.sort_values(kind="stable").index[:most]]
+    ordered = [shuffled[n] for n in places.sort_values(kind="stable").index]
+    chosen = ordered[:most]
     training = {p.whole.iloc[0] for p in chosen if not p.held_out.iloc[0]}
     if len(training) < FEWEST_GROUPS or not any(p.held_out.iloc[0] for p in chosen):
         raise InterpError(
@@ -67,6 +68,7 @@ def read_stories(source: str | Path | None, most: int | None = None, seed: int =
     stories = pd.concat(chosen, ignore_index=True)
     stories["text"] = stories.text.str.split().str.join(" ")
     stories.attrs = {"stories_usable": len(usable), "stories_left_out": len(passages) - len(usable)}
+    stories.attrs["order"] = digest([list(passage.text) for passage in ordered])  # whatever `most` is
     return stories
 
 

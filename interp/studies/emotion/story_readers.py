@@ -12,7 +12,7 @@ from interp.probes.fitting import fit_reader
 from interp.probes.labels import make_labels
 from interp.probes.layers import fit_layers
 from interp.probes.scores import score_interval
-from interp.probes.splits import Design, sums_by
+from interp.probes.splits import FEWEST_GROUPS, Design, sums_by
 from interp.probes.states import chunks
 from interp.stats import Interval
 from interp.studies.emotion.bench import bounded
@@ -53,7 +53,10 @@ def held_out_scores(values: np.ndarray, rows: pd.DataFrame, target: str, seed: i
     labels, groups = make_labels(wanted, len(wanted)), pd.factorize(rows.whole[held_out])[0]
     read, design = (read - labels.mean) / labels.scale, Design(groups, groups, groups, groups)
     shuffled = score_interval(labels, np.random.default_rng(seed).permutation(read), design)
-    return bounded("r2", score_interval(labels, read, design)) | {"r2_shuffled_states": shuffled.value}
+    r2 = score_interval(labels, read, design)
+    if (pd.Series(wanted).groupby(groups).nunique() > 1).sum() < FEWEST_GROUPS:
+        r2 = Interval(r2.value, np.nan, np.nan)  # leaving one story out could leave nothing to explain
+    return bounded("r2", r2) | {"r2_shuffled_states": shuffled.value}
 
 
 def sentence_states(store: Store, frames: pd.DataFrame) -> dict[int, np.ndarray]:

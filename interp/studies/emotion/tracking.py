@@ -1,11 +1,12 @@
 """How well one series follows another over a story's sentences, and the controls for that."""
 
 from collections.abc import Sequence
+from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
 
-from interp.stats import permutation_p, t_interval
+from interp.stats import Interval, permutation_p, t_interval
 from interp.steering.verdict import FEWEST_SENTENCES as FEWEST_STORIES
 from interp.studies.emotion.bench import bounded
 
@@ -27,6 +28,11 @@ def correlation(a: np.ndarray, b: np.ndarray, *given: np.ndarray) -> float:
         return np.nan
     left = both - known @ np.linalg.lstsq(known, both)[0]
     return float(np.corrcoef(left.T)[0, 1]) if (left.std(axis=0) > 1e-6 * both.std(axis=0)).all() else 0.0
+
+
+def mean_r(correlations: pd.Series) -> Interval:
+    """The mean of those that are known, with its t interval, which ends at -1 and 1."""
+    return Interval(*np.clip(astuple(t_interval(correlations.dropna())), -1, 1).tolist())
 
 
 def pair_table(sentences: pd.DataFrame) -> pd.DataFrame:
@@ -69,9 +75,7 @@ def _against(
 
 
 def _summary(stories: pd.DataFrame) -> dict[str, object]:
-    r, detrended, beyond = (
-        t_interval(stories[name].dropna()) for name in ("r", "r_detrended", "r_beyond_text")
-    )
+    r, detrended, beyond = (mean_r(stories[name]) for name in ("r", "r_detrended", "r_beyond_text"))
     own = t_interval((stories.r_detrended - stories.r_other_detrended).dropna())
     if len(stories) < FEWEST_STORIES:
         verdict = "too few stories"
@@ -90,7 +94,7 @@ def smoothness(reads: Sequence[np.ndarray], seed: int) -> pd.DataFrame:
     rows = []
     for order, series in (("as read", reads), ("shuffled", [rng.permutation(read) for read in reads])):
         found = pd.Series([correlation(read[:-1], read[1:]) for read in series if len(read)], dtype=float)
-        rows.append({"order": order, "stories": found.count(), **bounded("r", t_interval(found.dropna()))})
+        rows.append({"order": order, "stories": found.count(), **bounded("r", mean_r(found))})
     return pd.DataFrame(rows)
 
 
