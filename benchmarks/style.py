@@ -130,13 +130,18 @@ def main() -> None:
     parser.add_argument("--text-width", type=int, default=384)
     papers = ["length", "tfidf", "embedding"]
     parser.add_argument("--arms", nargs="+", choices=[*papers, "content", "function"], default=papers)
+    parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as cache:
         os.environ |= {"INTERP_CACHE": cache, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
             mine, theirs = pool.map(measure, (ours, plain), [options] * 2)
     speed_up = round(theirs["cpu_seconds"] / mine["cpu_seconds"], 2)
-    print(json.dumps({"interp": mine, "scikit-learn": theirs, "speed_up": speed_up}, indent=1))
+    sides = {"interp": mine, "scikit-learn": theirs}
+    if options.json:
+        print(json.dumps(sides | {"speed_up": speed_up}))
+    else:
+        print(pd.json_normalize(list(sides.values())).set_axis(list(sides)).T, f"\nSpeed-up: {speed_up}")
 
 
 if __name__ == "__main__":

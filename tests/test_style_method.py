@@ -161,7 +161,12 @@ def test_a_grid_gets_its_tables_and_verdicts(kept, verdict):
     arms += [("embedding", name, gain) for name, gain in (("x", 0.9), ("y", 1.0), ("z", 1.1))]
     cells = pd.DataFrame(
         {"speaker": n, "model": model, "depth": depth, "arm": arm, "text_model": name, "floor": 0.25}
-        | {"lift": (0.1 + n / 100) * gain * share * depth / 7, "tested": 5000, "collapsed": False}
+        | {
+            "lift": (0.1 + n / 100) * gain * share * depth / 7,
+            "floor_train": 0.25,
+            "tested": 5000,
+            "collapsed": False,
+        }
         for n in range(6)
         for model, share in (("wave", 1), ("prosody", kept))
         for depth in (1, 3, 7)

@@ -99,9 +99,8 @@ def _grove(
                             size += 1
                 else:
                     for place in range(first, last):
-                        level = np.int64(fit[feature, members[place]])
-                        found[size] = (level << 32) + members[place]
-                        size += level > 0
+                        found[size] = (np.int64(fit[feature, members[place]]) << 32) + members[place]
+                        size += fit[feature, members[place]] > 0
                 if not size:
                     continue
                 above.fill(0)

@@ -10,7 +10,7 @@ import pandas as pd
 from interp.activations.rows import Rows
 from interp.probes.clusters import coherence, nearest_rows
 from interp.probes.splits import sums_by
-from interp.probes.suite import CLASSIFIERS, constant_guesses, mark
+from interp.probes.suite import CLASSIFIERS, TOP, constant_guesses, mark
 from interp.stats import jackknife
 from interp.studies.style.arms import Arm
 from interp.studies.style.labelling import Labelling
@@ -64,6 +64,7 @@ def _scores(own: Utterances, guesses: np.ndarray, labels: np.ndarray, select: st
         "classifier": CLASSIFIERS[best],
         "top3": marks.hits[best].mean(),
         "floor": floor.hits.mean(),
+        "floor_train": np.sort(np.bincount(labels[~test]))[-TOP:].sum() / (~test).sum(),
         "lift": lift.value,
         "lift_low": lift.low,
         "lift_high": lift.high,

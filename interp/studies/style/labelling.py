@@ -11,6 +11,7 @@ from interp.activations.rows import Rows
 from interp.errors import InterpError
 from interp.files import digest
 from interp.probes.clusters import COLLAPSED, eta_squared, style_clusters, top_variance, usual_clusters
+from interp.probes.labels import MOST_CLASSES
 from interp.studies.style.utterances import Utterances
 
 VERSION = 1  # of the method, which is part of the cache's key
@@ -32,10 +33,11 @@ class Labelling:
 
 
 def cluster_count(asked: int | None, training_rows: int, whose: str) -> int:
-    if asked is not None and not 4 <= asked <= training_rows // 2:
+    most = min(training_rows // 2, MOST_CLASSES)
+    if asked is not None and not 4 <= asked <= most:
         raise InterpError(
             f"{asked} clusters don't suit the {training_rows} training clips of {whose}; "
-            f"choose from 4 to {training_rows // 2}, or leave the choice out."
+            f"choose from 4 to {most}, or leave the choice out."
         )
     return int(asked or usual_clusters(training_rows))
 

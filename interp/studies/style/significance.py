@@ -52,8 +52,8 @@ def with_cell_tests(cells: pd.DataFrame) -> pd.DataFrame:
     be independent, which neighbours in a recording are not.
     """
     cells, count = cells.copy(), cells["tested"]
-    # A floor of 0 is one that these few test rows missed, and would make a single hit significant.
-    chance = cells["floor"].clip(lower=1 / count)
+    # A few test rows can miss the largest clusters by luck, and any arm would then seem to beat the floor.
+    chance = cells[["floor", "floor_train"]].max(axis=1)
     cells["p"] = stats.binom.sf((cells["top3"] * count).round() - 1, count, chance)
     own = cells["top3"].where(cells["arm"] == "embedding")
     cells["increment"] = own - beside(cells, "tfidf", "top3")

@@ -113,7 +113,7 @@ def _factors(cells: pd.DataFrame) -> pd.DataFrame:
         if (levels := embeddings(cells)[factor].nunique()) > 1:
             share = {"factor": factor, "variance_share": _share(cells, factor), "levels": levels}
             if factor == "speaker":
-                rows.append(share)
+                rows.append(share | {"speakers": levels})
                 continue
             for measure in ("lift", "increment", "f1"):
                 rows.append(share | {"measure": measure} | friedman(_by_speaker(cells, factor, measure)))

@@ -17,6 +17,7 @@ from interp.files import digest
 from interp.manifest import column
 from interp.probes.clusters import COLLAPSED, Clustering, eta_squared, style_clusters, top_variance
 from interp.probes.holdout import Holdout, held_out, validation_rows
+from interp.probes.labels import MOST_CLASSES
 from interp.probes.suite import CLASSIFIERS, constant_guesses, mark
 from interp.progress import progress
 from interp.report.page import write_report
@@ -100,7 +101,7 @@ def _labelled(manifest: Sounds, target: str, seed: int) -> pd.DataFrame:
     labels, speakers = column(table, target), column(table, "speaker")
     table = distinct(named(named(table, str(labels.name)), str(speakers.name))).sort_values(["path", "key"])
     table["label"] = table[labels.name]
-    if not 1 < table["label"].nunique() <= len(table) // 5:
+    if not 1 < table["label"].nunique() <= min(len(table) // 5, MOST_CLASSES):
         raise InterpError(
             f"'{target}' has {table['label'].nunique()} values; name a column of a few classes."
         )

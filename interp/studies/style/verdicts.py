@@ -25,27 +25,25 @@ def verdicts(cells: pd.DataFrame, prosody_only: Collection[str]) -> list[dict[st
     ]
 
 
-def _above(differences: pd.Series, significant: pd.Series) -> tuple[bool, str]:
-    """By Wilcoxon's test or, with too few speakers for it, by most of the cells and every speaker's mean."""
+def _above(differences: pd.Series, cells: pd.DataFrame, p: str = "p") -> tuple[bool, str]:
+    """By Wilcoxon's test or, with too few speakers for it, by a lead and a significant cell for each."""
     test = over_speakers(differences)
     if not test["note"]:
         return test["p"] < ALPHA, f"{test['mean']:+.3f} (p = {test['p']:.3f})"
-    passed = test["positive"] == test["speakers"] and significant.mean() > 0.5
-    return passed, f"{test['mean']:+.3f} ({significant.sum()} of {len(significant)} cells significant)"
+    significant = cells[p] < ALPHA
+    passed = test["positive"] == test["speakers"] and significant.groupby(cells["speaker"]).any().all()
+    return passed, f"{test['mean']:+.3f} ({significant.sum()} of {len(cells)} cells significant)"
 
 
 def _predictable(cells: pd.DataFrame) -> tuple[str, str]:
     table, own = speaker_table(cells), embeddings(cells)
-    floor, over_floor = _above(table["embedding"] - table["floor"], own["p"] < ALPHA)
-    length, over_length = _above(table["embedding"] - table["length"], own["p_length"] < ALPHA)
-    words, over_words = _above(table["increment"], (own["p_increment"] < ALPHA) & (own["increment"] > 0))
-    bags, bags_over_floor = _above(
-        table["tfidf"] - table["floor"], cells["p"][cells["arm"] == "tfidf"] < ALPHA
-    )
-    verdict = "holds" if floor and length and words else "fails"
-    if verdict == "fails" and ((floor and length) or (bags and (table["tfidf"] > table["length"]).all())):
-        verdict = "holds in part"
-    return verdict, (
+    ahead = own.assign(p=own["p_increment"].where(own["increment"] > 0))
+    floor, over_floor = _above(table["embedding"] - table["floor"], own)
+    length, over_length = _above(table["embedding"] - table["length"], own, "p_length")
+    words, over_words = _above(table["increment"], ahead)
+    bags, bags_over_floor = _above(table["tfidf"] - table["floor"], cells[cells["arm"] == "tfidf"])
+    in_part = (floor and length) or (bags and (table["tfidf"] > table["length"]).all())
+    return "holds" if floor and length and words else "holds in part" if in_part else "fails", (
         f"Embeddings over the floor {over_floor}, over length {over_length}, over TF-IDF {over_words}; "
         f"TF-IDF over the floor {bags_over_floor}."
     )
@@ -66,10 +64,12 @@ def _not_leaked(own: pd.DataFrame, prosody_only: Collection[str]) -> tuple[str, 
     if not deaf.any():
         return "not tested", "Add a prosody-only model, which `interp study train-prosody-encoder` makes."
     lifts = own[deaf].groupby("speaker")["lift"].mean()
-    remains, figure = _above(lifts, own["p"][deaf] < ALPHA)
+    remains, figure = _above(lifts, own[deaf])
     others = own[~deaf & ~own["collapsed"]].groupby("speaker")["lift"].mean()
     kept = (lifts / others[others > 0]).dropna() >= _KEPT
     because = f"The prosody-only lift is {figure}"
     if len(kept):
         because += f", and is at least half of the other encoders' for {kept.sum()} of {len(kept)} speakers"
+    if own["collapsed"][deaf].any():
+        because += ". Its layer is collapsed, which can hide a link"
     return "fails" if not remains else "holds" if kept.all() else "holds in part", because + "."
