@@ -152,7 +152,7 @@ def _contrasts(axes: Axes, rows: pd.DataFrame, inputs: pd.DataFrame) -> None:
 
 
 def _held(axes: Axes, probe: pd.DataFrame) -> None:
-    axes.set(title="auxiliary input already in the frozen states", ylabel="held-out R²")
+    axes.set(title="how much of the input is already held", ylabel="held-out R²")
     if len(probe):
         axes.fill_between(probe["layer"], probe["r2_low"], probe["r2_high"], color=BLUE, alpha=0.15, lw=0)
         axes.plot(probe["layer"], probe["r2"], "o-", color=BLUE, ms=3.5, label="its own, 95% interval")
