@@ -243,6 +243,7 @@ def test_each_manifest_is_a_corpus_and_holm_corrects_each_comparison_apart(run, 
         (lambda t: t, {"auxiliary": lambda clip: np.zeros((9, 2, 2))}, r"shape \(frames, features\)"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*lose letters")
 def test_a_mistake_is_refused_before_anything_is_written(run, tones, tmp_path, change, options, message):
     with pytest.raises(InterpError, match=message):
         run(change(read_manifest(tones / "few.csv")), **options)
@@ -255,6 +256,9 @@ def test_rows_of_any_other_split_are_left_out_with_a_warning(tones):
         assert list(corpora.read_corpora(clips, "en", None, None)["split"]) == ["train", "test", "prosody"]
 
 
-def test_text_keeps_its_letters_in_other_languages():
+def test_text_keeps_its_letters_in_other_languages(tones):
+    clips = read_manifest(tones / "few.csv").iloc[5:7].assign(text=["a café", "a Мир"])
+    with pytest.warns(UserWarning, match="1 texts of corpus lose letters"):
+        corpora.read_corpora(clips, "en", None, None)
     assert corpora.normalise("It's, <laugh> Dr. Ng!", "en") == "it's doctor ng"
     assert corpora.normalise("Grüße, Мир! नमस्ते", "de") == "grüße мир नमस्ते"

@@ -88,6 +88,11 @@ def _corpus(name: str, source: Manifest, language: str, features: str | None) ->
     if "speaker" in table and 0 < (unnamed := heard["speaker"].isna().sum()) < len(heard):
         raise InterpError(f"{unnamed} clips of {name} have no speaker; fill it in, or delete the column.")
     words = [normalise(str(text), language) for text in column(table, "text").fillna("")]
+    if language == "en" and (foreign := sum(map(_loses_letters, heard["text"].fillna("").astype(str)))):
+        warnings.warn(
+            f"{foreign} texts of {name} lose letters outside a to z; give --language to keep them.",
+            stacklevel=2,
+        )
     files = None
     if features is not None:
         folder = Path() if isinstance(source, pd.DataFrame) else Path(source).expanduser().parent
@@ -97,6 +102,10 @@ def _corpus(name: str, source: Manifest, language: str, features: str | None) ->
             )
         files = given.map(lambda cell: str(folder / Path(str(cell).replace("\\", "/")).expanduser()))
     return table.assign(words=words, features=files)
+
+
+def _loses_letters(text: str) -> bool:
+    return any(c.isalpha() and not c.isascii() and not spoken_words(c) for c in set(text))
 
 
 def screen(clips: pd.DataFrame, encoder: Encoder) -> pd.DataFrame:
