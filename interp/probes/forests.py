@@ -34,18 +34,18 @@ def code(fit: np.ndarray, new: np.ndarray) -> Coded:
         for x in (fit, new)
     )
     starts = np.r_[0, np.count_nonzero(fit, axis=1).cumsum()]
-    return Coded(fit, new, starts, np.nonzero(fit)[1].astype(np.int32))
+    return Coded(fit, new, starts, np.nonzero(fit)[1].astype(np.uint32))
 
 
 def forest_votes(coded: Coded, labels: np.ndarray, extra: bool, seed: int) -> np.ndarray:
     """(new rows, classes) mean leaf shares. `labels` are codes from 0, and `extra` asks for extra trees."""
     seeds = np.random.SeedSequence([seed, extra]).generate_state(TREES).reshape(-1, _GROVE)
-    given = (coded.fit, coded.new, coded.starts, coded.rows, labels.astype(np.int64), extra)
+    given = (coded.fit, coded.new, coded.starts, coded.rows, labels.astype(np.uint32), extra)
     tasks = (delayed(_grove)(*given, some) for some in seeds)
     return np.sum(Parallel(torch.get_num_threads(), backend="threading")(tasks), axis=0) / TREES
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy")  # no check for division by 0, which never happens
 def _grove(
     fit: np.ndarray,
     new: np.ndarray,
@@ -68,8 +68,10 @@ def _grove(
         weights = np.full(count, int(extra))
         for _ in range(0 if extra else count):
             weights[np.random.randint(0, count)] += 1
-        members, asked, order = np.nonzero(weights)[0], np.arange(new.shape[1]), np.arange(features)
-        node_of, node = np.zeros(count, np.int64), 0
+        # Unsigned, so that indexing with them needs no check for a negative number.
+        members, asked = np.nonzero(weights)[0].astype(np.uint32), np.arange(new.shape[1]).astype(np.uint32)
+        order = np.arange(features)
+        node_of, node = np.zeros(count, np.int32), 0
         waiting = [(0, len(members), 0, len(asked))]
         while waiting:
             first, last, first_asked, last_asked = waiting.pop()
@@ -77,8 +79,8 @@ def _grove(
                 continue
             node += 1
             totals.fill(0)
-            for place in range(first, last):
-                row = members[place]
+            inside = members[first:last]
+            for row in inside:
                 node_of[row] = node
                 totals[labels[row]] += weights[row]
             weight, squares = 0, 0
@@ -91,16 +93,18 @@ def _grove(
                 pick = tried + int(np.random.random() * (features - tried))
                 order[tried], order[pick] = order[pick], order[tried]
                 feature, size = order[tried], 0
+                levels = fit[feature]
                 # The node's rows above level 0, as level * 2**32 + row, from the shorter of two lists.
                 if starts[feature + 1] - starts[feature] < last - first:
-                    for place in range(starts[feature], starts[feature + 1]):
-                        if node_of[rows[place]] == node:
-                            found[size] = (np.int64(fit[feature, rows[place]]) << 32) + rows[place]
-                            size += 1
+                    for row in rows[starts[feature] : starts[feature + 1]]:
+                        found[np.uint32(size)] = row
+                        size += node_of[row] == node
+                    for n in range(size):
+                        found[n] += np.int64(levels[found[n]]) << 32
                 else:
-                    for place in range(first, last):
-                        found[size] = (np.int64(fit[feature, members[place]]) << 32) + members[place]
-                        size += fit[feature, members[place]] > 0
+                    for row in inside:
+                        found[np.uint32(size)] = (np.int64(levels[row]) << 32) + row
+                        size += levels[row] > 0
                 if not size:
                     continue
                 above.fill(0)
@@ -160,7 +164,7 @@ def _best_cut(
     """The least Gini impurity is the greatest sum, over the two sides, of squared counts over their total."""
     best, cut, moved, squares_above = 0.0, 0, 0, 0
     for n in range(size):
-        row, level = ordered[n] & 0xFFFFFFFF, ordered[n] >> 32
+        row, level = np.uint32(ordered[n]), ordered[n] >> 32
         label, own = labels[row], weights[row]
         squares_above += own * (2 * above[label] + own)
         squares -= own * (2 * (totals[label] - above[label]) - own)
@@ -191,7 +195,7 @@ def _random_cut(
         return 0.0, 0
     cut, moved, squares_above, squares_below = low + int(np.random.random() * (high - low)), 0, 0, 0
     for n in range(size):
-        above[labels[found[n] & 0xFFFFFFFF]] += found[n] >> 32 > cut
+        above[labels[np.uint32(found[n])]] += found[n] >> 32 > cut
     for label in range(len(totals)):
         moved += above[label]
         squares_above += above[label] ** 2
