@@ -14,7 +14,7 @@ from interp.models.lyre.speaker import Lyre
 from interp.models.prosodic.encoder import KEY, ProsodyEncoder
 from interp.models.speaker import Speaker
 
-_ROOM_FOR_ORPHEUS = 11 * 2**30  # its weights in bfloat16, a cache, the codec and the evaluators
+ROOM_FOR_ORPHEUS = 11 * 2**30  # its weights in bfloat16, a cache, the codec and the evaluators
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
 
@@ -52,7 +52,7 @@ def load(name: str | Path | None = None, device: str | None = None, dtype: str |
 
 
 def default_speaker(device: torch.device) -> str:
-    roomy = device.type == "cuda" and torch.cuda.mem_get_info(device)[0] >= _ROOM_FOR_ORPHEUS
+    roomy = device.type == "cuda" and torch.cuda.mem_get_info(device)[0] >= ROOM_FOR_ORPHEUS
     return "orpheus" if roomy else "lyre"
 
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_FEW_ROWS = 8
-_STRIP = 256
+_FEW_ROWS = 6
+_STRIP = 128
 
 
 def linear(x: Tensor, weight: Tensor) -> Tensor:
@@ -24,12 +24,19 @@ def linear(x: Tensor, weight: Tensor) -> Tensor:
         return (weight @ x.T.contiguous()).T.contiguous()
     if len(x) < _FEW_ROWS:
         return functional.linear(x, weight)
-    # Emulated bfloat16 products run at a quarter of float32's speed, so widen a cache-sized strip at a time.
-    columns, strip = x.T.float().contiguous(), torch.empty(_STRIP, weight.shape[1])
-    out = torch.empty(len(weight), len(x))
-    for rows, target in zip(weight.split(_STRIP), out.split(_STRIP), strict=True):
-        torch.mm(strip[: len(rows)].copy_(rows), columns, out=target)
-    return out.T.to(x.dtype, memory_format=torch.contiguous_format)
+    return _widened(x, weight)
+
+
+def _widened(x: Tensor, weight: Tensor) -> Tensor:
+    """Emulated bfloat16 runs at a quarter of float32's speed, so each thread widens a cache-sized strip."""
+    threads = torch.get_num_threads()
+    strips = torch.empty(threads, min(_STRIP, -(-len(weight) // threads)), weight.shape[1])
+    columns, flat = x.T.float().contiguous().expand(threads, -1, -1), strips.flatten(0, 1)
+    out = torch.empty(-(-len(weight) // len(flat)), *strips.shape[:2], len(x))
+    for rows, target in zip(weight.split(len(flat)), out, strict=True):
+        flat[: len(rows)] = rows
+        torch.bmm(strips, columns, out=target)
+    return out.view(-1, len(x))[: len(weight)].T.to(x.dtype, memory_format=torch.contiguous_format)
 
 
 @cache

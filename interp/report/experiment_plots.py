@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 from matplotlib.typing import ColorType
 
 from interp.report.look import BLUE, GREEN, GREY, ORANGE, STYLE, save
@@ -48,7 +48,7 @@ def _override(figure: Figure, result: pd.DataFrame, tables: dict[str, pd.DataFra
     axes.set_xticks(range(len(rows)), rows.words + " words\ntoward " + rows.toward + "\n" + rows.verdict)
     axes.axhline(0, color=GREY, linewidth=0.6)
     axes.set_ylabel("share flipped, net of unsteered")
-    axes.legend()
+    figure.legend(loc="outside right upper")
 
 
 def _arcs(figure: Figure, result: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> None:
@@ -85,7 +85,7 @@ def _delivery(figure: Figure, result: pd.DataFrame, tables: dict[str, pd.DataFra
         angles.plot(own.layer, own.chance, ":", color=_curve(angles, own, "angle", emotion))
     angles.set(ylabel="degrees (dotted: chance)", title="Delivery against words")
     reading.legend()
-    angles.legend()
+    angles.legend(ncols=3, loc="lower left")
 
 
 def _depth(figure: Figure, result: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> None:
@@ -94,12 +94,13 @@ def _depth(figure: Figure, result: pd.DataFrame, tables: dict[str, pd.DataFrame]
         colour = _curve(survival, own, "along_direction", emotion)
         survival.plot(own.layer, own.along_direction_random, ":", color=colour)
     survival.set(ylabel="share of the dose (dotted: random)", title="Along the direction")
-    survival.legend(fontsize=7)
+    survival.legend(fontsize=7, loc="lower right", bbox_to_anchor=(1, 0.05))
     for axes, (emotion, own) in zip(slots, result.groupby("emotion", sort=False), strict=True):
         for slot, rows in own.groupby("slot"):
             _curve(axes, rows, "ratio", f"slot {slot}")
         axes.axhline(1, color=GREY, linewidth=0.6)
         axes.set(yscale="log", title=emotion)
+        axes.yaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
         if axes is not slots[0]:
             axes.sharey(slots[0])
             axes.tick_params(which="both", labelleft=False)

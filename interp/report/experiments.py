@@ -48,7 +48,8 @@ _SECTIONS = {
         ),
         "angles": (
             "Degrees between the directions from delivery and from words",
-            "Under chance, they share something. Halves of one direction show what noise alone does.",
+            "Under chance they share something, and over 180 less chance they are opposed. Halves of one "
+            "direction show what noise alone does.",
         ),
         "steering": ("Steering along each", _STEERING),
         "better": ("Which steers better", ""),

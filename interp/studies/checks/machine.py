@@ -6,7 +6,7 @@ import torch
 from interp.errors import InterpError
 from interp.evaluators.words import CPU_MODEL, load_recogniser
 from interp.hub import PATIENCE
-from interp.models.loading import _ROOM_FOR_ORPHEUS as ROOM_FOR_ORPHEUS
+from interp.models.loading import ROOM_FOR_ORPHEUS
 from interp.models.products import native_bfloat16
 from interp.studies.checks.line import Line
 
