@@ -35,6 +35,7 @@ def write_model(lm: Any, path: Path) -> None:
     writer.add_tokenizer_model("llama")
     writer.add_token_list(["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *words])
     writer.add_token_types([2, 3, 3, *[6] * 256, *[1] * len(words)])
+    lm.lm_head.weight[:259] = 0  # the server fails on a reply that holds stray bytes
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     for name, weight in lm.named_parameters():
         if weight.ndim == 1:

@@ -11,11 +11,12 @@ from listeners import hum, write_encoder
 from safetensors.torch import load_file, save_file
 
 import interp
+from interp import validate_style
 from interp.activations.pooled import Pooled, clip_key, layer_at
 from interp.activations.rows import Rows
 from interp.models.texts import SHORT_NAMES, TextModel, load_text_model
 from interp.probes.suite import Suite
-from interp.studies.style import labelling, validate_style
+from interp.studies.style import labelling
 
 CUES = ["anchor", "bishop", "candle", "dragon", "engine", "forest", "garden", "hammer"]
 FILLERS = ["the", "a", "and", "of", "river", "stone", "paper", "glass"]

@@ -12,13 +12,13 @@ from listeners import hum, write_corpus
 from scipy.signal import lfilter
 
 import interp
+from interp import prepare_style, train_prosody_encoder
 from interp.evaluators.words import Recogniser, Word
 from interp.manifest import read_manifest
 from interp.models import denoiser
 from interp.models.prosodic.encoder import LONGEST, STRIDE, new_config
 from interp.models.prosodic.features import HIGH, LOW, prosodic_features
 from interp.speech.audio import read_audio, resample
-from interp.studies.style import prepare_style, train_prosody_encoder
 from interp.studies.style.preparation import merge_segments
 from interp.studies.style.pretraining import masked_spans, masking_share
 
