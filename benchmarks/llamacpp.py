@@ -1,6 +1,7 @@
 """Time llama.cpp's server with a control vector, on the work and the random bfloat16 weights of decode.py.
 
 It has one control vector for all rows. `llama-server` must be on PATH, and 7 GB free in the temporary folder.
+Use a build for your CPU: conda-forge's has no AVX, and is several times slower.
 """
 
 import argparse

@@ -117,7 +117,7 @@ def _readable(table: pd.DataFrame) -> pd.DataFrame:
             else f"{value:z.2f}" + ("" if pd.isna(low) else f" ({low:z.2f} to {high:z.2f})")
             for value, low, high in zip(*bounds, strict=True)
         ]
-    for name in table.columns.intersection(["clips", "sentences", "failed", "cut_off"]):
+    for name in table.columns.intersection(["layer", "clips", "sentences", "failed", "cut_off"]):
         table[name] = table[name].astype("Int64")
     idle = [name for name in ("failed", "cut_off") if name in table and not table[name].any()]
     table = table.drop(columns=idle).replace("", None).dropna(axis="columns", how="all")

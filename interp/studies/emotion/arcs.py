@@ -103,6 +103,7 @@ def _read(
         read = story_readers.read_target(layers, own, target, shuffles * framewise, seed)
         text = story_readers.read_target({0: embeddings}, sentences, target, 0, seed)
         if read is None or text is None:
+            readers.append({"target": target})
             continue
         sentences[f"read_{target}"] = pd.Series(read.values, own.index).groupby(level=0).mean()
         sentences[f"text_{target}"] = text.values
@@ -126,7 +127,7 @@ def _read(
             "The intensity never varies in what was spoken of the training stories; give others."
         )
 
-    each = _per_story(sentences[sentences.held_out], [row["target"] for row in readers])
+    each = _per_story(sentences[sentences.held_out], [row["target"] for row in readers if "layer" in row])
     tables["layers"] = pd.concat(curves).set_index("target").reset_index()
     tables["readers"] = pd.DataFrame([row | _tracked(each, sentences, row["target"]) for row in readers])
     tables["stories"] = each
@@ -162,7 +163,11 @@ def _tracked(each: pd.DataFrame, sentences: pd.DataFrame, target: str) -> dict[s
     row: dict[str, Any] = {"stories": len(own)}
     for name in ("r_read", "r_voice"):
         row |= bounded(name, tracking.mean_r(own[name]))
-    return row | {"r_text": own.r_text.mean(), "voice": "" if f"heard_{target}" in sentences else NOT_SCORED}
+    note = "" if f"heard_{target}" in sentences else f"voice {NOT_SCORED}"
+    return row | {
+        "r_text": own.r_text.mean(),
+        "note": note if f"read_{target}" in sentences else "not in training",
+    }
 
 
 def _counts(run: Run, sentences: pd.DataFrame, takes: Sequence[Take]) -> dict[str, Any]:

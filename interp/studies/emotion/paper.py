@@ -130,7 +130,7 @@ def _arcs(result: pd.DataFrame, bench: Bench) -> Iterator[_Figure]:
     ordered, shuffled = (row["r"] for row in tables["smoothness"])
     yield "lag-one autocorrelation", ordered, "shuffled in time", shuffled, 0.7652
     for target, paper in (("intensity", 0.0938), ("valence", -0.0933), ("happy", 0.5406)):
-        if row := _row(tables["readers"], target=target):
+        if (row := _row(tables["readers"], target=target)) and row["level"]:
             yield f"{target} R² by {row['level']}", row["r2"], "text alone", row["r2_text"], paper
     training, held_out = (
         _row(tables["jumps"], read="intensity", stories=s) for s in ("training", "held out")
