@@ -18,7 +18,7 @@ from interp.files import digest
 from interp.models.loading import as_speaker
 from interp.models.sampling import Sampling
 from interp.models.speaker import Speaker
-from interp.report.tables import write_result, write_tables
+from interp.report.tables import CLIPS, write_result, write_tables
 from interp.runs import Run, open_run
 from interp.stats import Interval
 from interp.steering.direction import check_scales
@@ -144,6 +144,7 @@ class Bench:
         result.attrs |= {"layer": self.layer, "scale": self.scale, "out": str(run.folder), **facts}
         result.attrs["tables"] = {k: json.loads(v.to_json(orient="records")) for k, v in tables.items()}
         if clips is None:
+            (run.folder / CLIPS).unlink(missing_ok=True)  # the table of an earlier command's doses
             write_result(run.folder, result)
         else:
             write_tables(run.folder, result, clips)
