@@ -90,7 +90,7 @@ def matched_sets(recordings: Sounds, emotions: Sequence[str], most: int, seed: i
 def read_deliveries(speaker: Speaker, clips: pd.DataFrame, voice: str | None = None) -> Deliveries:
     """The states of `matched_sets`. Each clip's are cached, and a set with an unusable clip is left out."""
     speaker.check_texts(clips.text.unique().tolist())
-    plan = Pass(speaker, tuple(range(speaker.layers + 1)), voice=speaker.check_voice(voice))
+    plan = Pass(speaker, tuple(range(speaker.layers + 1)), "all", speaker.check_voice(voice))
     settings = speaker.meta | {"voice": plan.voice, "source": "recordings"}
     folder, found, problems = cache_path("readings", digest([_CACHE_FORMAT, settings])), {}, {}
     with progress("Reading recordings", len(clips)) as advance:
@@ -128,7 +128,7 @@ def _means(plan: Pass, clip: Clip) -> dict[str, Tensor]:
     speech = speech_mask(clip.audio, clip.rate, *take.times.T)
     if not speech.any():
         raise InterpError("it has no frame of speech")
-    (piece,) = Pass(plan.model, plan.layers, "all", plan.voice).pieces([take])
+    (piece,) = plan.pieces([take])
     states = piece.states.cpu()[:, speech]
     return {"state": states.mean((1, 2)), "norm": states.norm(dim=3).mean((1, 2))}
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -20,12 +20,13 @@ from interp.models.sampling import Sampling
 from interp.models.speaker import Speaker
 from interp.report.tables import CLIPS, write_result, write_tables
 from interp.runs import Run, open_run
+from interp.speech.clip import Clip
 from interp.stats import Interval
 from interp.steering.direction import check_scales
 from interp.steering.doses import Dose
 from interp.steering.finding import reference_clips
 from interp.steering.targets import Target
-from interp.studies.dosing.making import make_clips
+from interp.studies.dosing.making import make_clips, read_clip
 from interp.studies.dosing.plan import Take, distinct, plan
 
 if TYPE_CHECKING:
@@ -102,6 +103,11 @@ class Bench:
 
     def speak(self, run: Run, takes: Sequence[Take]) -> None:
         make_clips(run, self.speaker, distinct(takes), self.sampling, self.batch_size, None)
+
+    def spoken(self, run: Run, take: Take) -> Clip:
+        """A take's clip with the tokens that it was made of, for a pass to read."""
+        tokens = tuple(run.record(f"clips/{take.name}")["tokens"])
+        return replace(read_clip(run, take), model=self.speaker.name, tokens=tokens)
 
     @cached_property
     def panel(self) -> "Panel":

@@ -1,7 +1,6 @@
 """From the push to the output head: does the plan never arrive, or can the decoder not act on it?"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -19,7 +18,6 @@ from interp.stats import t_interval
 from interp.steering.direction import Direction
 from interp.steering.sentences import bundled
 from interp.steering.verdict import FEWEST_SENTENCES, confidence
-from interp.studies.dosing.making import read_clip
 from interp.studies.emotion.bench import Bench, Options, bounded
 
 EMOTIONS = ("sad", "happy", "fear", "angry")
@@ -46,9 +44,10 @@ def study_depth(
         rows = []
         with progress("Following the push", len(pushed)) as advance:
             for sentence, take in plain.items():
-                tokens = tuple(run.record(f"clips/{take.name}")["tokens"])
-                clip = replace(read_clip(run, take), model=speaker.name, tokens=tokens)
-                follower = Follower(speaker, passes.Take(clip, speaker.times(tokens), tokens), bench.layer)
+                clip = bench.spoken(run, take)
+                follower = Follower(
+                    speaker, passes.Take(clip, speaker.times(clip.tokens), clip.tokens), bench.layer
+                )
                 for dosed in (dosed for dosed in pushed if dosed.sentence == sentence):
                     if run.record(unit := f"depth/{dosed.target.name}/{dosed.name}") is None:
                         direction = dosed.target.direction(bench.voice)

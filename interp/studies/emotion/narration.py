@@ -67,14 +67,7 @@ def frames_of(
     bench: Bench, run: Run, sentences: pd.DataFrame, takes: Sequence[Take]
 ) -> tuple[Store, pd.DataFrame]:
     """The narrations' states, and their speech frames by row of the store, with `time` and `sentence`."""
-    clips = [
-        replace(
-            read_clip(run, take),
-            model=bench.speaker.name,
-            tokens=tuple(run.record(f"clips/{take.name}")["tokens"]),
-        )
-        for take in takes
-    ]
+    clips = [bench.spoken(run, take) for take in takes]
     layers = bench.read_layers
     store = capture(
         bench.speaker, clips, run.folder / f"states-{digest([layers, len(clips)])[:6]}", layers=layers
